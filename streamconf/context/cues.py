@@ -77,7 +77,7 @@ def number(name: str, tuned: Mapping[str, Measure]) -> Number:
     """A feature by name, or `since.TAG` for the time since a tag, on a scale that suits a linear model."""
     kind, _, key = name.partition(".")
     if kind == "since":
-        return lambda result, call: _since(key, result, call)
+        return _since(key)
     value_of = feature(name, tuned)
     spread = logit if name in _PROBABILITIES else _log if name == "variance" else _blunt if key else float
 
@@ -88,14 +88,18 @@ def number(name: str, tuned: Mapping[str, Measure]) -> Number:
     return value
 
 
-def _since(name: str, result: Result, call: Call) -> float:
+def _since(name: str) -> Number:
     """In log seconds; where times are missing, a turn counts as five."""
-    if name not in call.tags:
-        return NAN
-    _, time, results_before = call.tags[name]
-    if time is None or result.time is None:
-        return log(1 + 5 * (1 + call.results - results_before))
-    return log(1 + max(result.time - time, 0))
+
+    def value(result: Result, call: Call) -> float:
+        if name not in call.tags:
+            return NAN
+        _, time, results_before = call.tags[name]
+        if time is None or result.time is None:
+            return log(1 + 5 * (1 + call.results - results_before))
+        return log(1 + (result.time - time)) if result.time > time else 0.0
+
+    return value
 
 
 def _log(value: float) -> float:

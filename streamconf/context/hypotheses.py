@@ -33,8 +33,12 @@ _RECENT = 4  # turns in which a repeat is looked for
 _PROMPT_END = 200  # characters; callers echo what they heard last
 _FAINT = 1e-5  # of a share, below which one is like another
 _UNLIKELY = 0.02  # a share under which a rival is not worth its time, unless it could be chosen
+_LEAST_LETTERS, _LEAST_SECONDS = 8, 0.3  # added for a pace, since even the shortest answer takes a moment
+
 _ZEROS = repeat(0.0)
 _SECRET: Items = [], [], []
+
+_Offer = tuple[str, float, list[str], list[str]]  # a key, its share, and what `take_apart` makes of it
 
 
 class Candidate(Struct, gc=False):
@@ -63,30 +67,24 @@ def hear(result: Result, call: Call, target: Target, scale: float, usual_pace: f
     if most is not None and result.nbest and len(result.nbest) > _LISTED:
         result = replace(result, nbest=result.nbest[:_LISTED])
     texts = shares(result, scale) or _by_confidence(result)
-    text, of_text = next(iter(texts), ""), target == "text"
-    offers = _likely(texts, most)
-    support: dict[str, float] = {}
-    for key, share in offers:
-        for word in dict.fromkeys(key.split()):
-            support[word] = support[word] + share if word in support else share
-    if not of_text:
-        offers = _likely(_meanings(result), most)
+    offers = _likely(texts, "text", most)
+    text, support = offers[0][0] if offers else "", _support(offers)
+    if target == "meaning":
+        offers = _likely(_meanings(result), target, most)
 
-    earlier = []
-    repeated: set[str] = set()
+    said, meant = [], []
     for turn in islice(reversed(call.turns.values()), _RECENT):
         if turn.text is not None:
-            repeated.update(turn.text.split())
-            earlier.append(turn.text if of_text else turn.meaning)
-    secret = result.sensitive
-    prompted = _prompt_words(result.prompt[-_PROMPT_END:] if result.prompt and not secret else "")
-    confidence = recognizer(result)
+            said.append(turn.text)
+            meant.append(turn.meaning)
+    earlier, repeated = said if target == "text" else meant, set(" ".join(said).split())
+    prompted = _prompt_words(result.prompt[-_PROMPT_END:] if result.prompt and not result.sensitive else "")
+    confidence, duration = recognizer(result), result.duration
     own = 0.0 if confidence is None else logit(confidence)
-    seconds = _log_letters(text) - usual_pace if result.duration is None else _log_seconds(result.duration)
+    seconds = log(len(text) + _LEAST_LETTERS) - usual_pace if duration is None else log(duration + _LEAST_SECONDS)
 
     candidates: list[Candidate] = []
-    for rank, (key, share) in enumerate(offers):
-        parts, words = take_apart(key, target)
+    for rank, (key, share, parts, words) in enumerate(offers):
         traits = [
             0.0 if rank else 1.0,
             0.0 if rank else own,
@@ -95,12 +93,12 @@ def hear(result: Result, call: Call, target: Target, scale: float, usual_pace: f
             -log(1 + _FAINT - share if share < 1 else _FAINT),
             min(map(support.get, words, _ZEROS)) if words else 1.0,
             log1p(len(parts)),
-            _log_letters(key) - seconds,
+            log(len(key) + _LEAST_LETTERS) - seconds,
             0.0 if prompted.isdisjoint(words) else log1p(len(prompted.intersection(words))),
             0.0 if repeated.isdisjoint(words) else log1p(len(repeated.intersection(words))),
             1.0 if key in earlier else 0.0,
         ]
-        candidates.append(Candidate(key, _SECRET if secret else items_of(key, parts), traits))
+        candidates.append(Candidate(key, _SECRET if result.sensitive else items_of(key, parts), traits))
     return Hearing(candidates, _shape(result, texts, scale), support, text)
 
 
@@ -125,7 +123,9 @@ def items_of(key: str, parts: list[str]) -> Items:
 
 def pace(result: Result) -> float | None:
     """The log of the answer's letters a second. An answer that is too short for its audio has left something out."""
-    return None if result.duration is None else _log_letters(fold(result.text)) - _log_seconds(result.duration)
+    if result.duration is None:
+        return None
+    return log(len(fold(result.text)) + _LEAST_LETTERS) - log(result.duration + _LEAST_SECONDS)
 
 
 def ranks(result: Result, target: Target) -> dict[str, int]:
@@ -154,12 +154,24 @@ def _meanings(result: Result) -> dict[str, float]:
     return masses
 
 
-def _likely(offered: dict[str, float], most: int | None) -> list[tuple[str, float]]:
-    kept: list[tuple[str, float]] = []
-    for offer in islice(offered.items(), most):
-        if offer[1] > _UNLIKELY or not kept or most is None:
-            kept.append(offer)
+def _likely(offered: dict[str, float], target: Target, most: int | None) -> list[_Offer]:
+    kept: list[_Offer] = []
+    for key, share in islice(offered.items(), most):
+        if share > _UNLIKELY or not kept or most is None:
+            parts, words = take_apart(key, target)
+            kept.append((key, share, parts, words))
     return kept
+
+
+def _support(texts: list[_Offer]) -> dict[str, float]:
+    support: dict[str, float] = {}
+    for _, share, _, words in texts:
+        if not support:
+            support = dict.fromkeys(words, share)
+            continue
+        for word in dict.fromkeys(words):
+            support[word] = support[word] + share if word in support else share
+    return support
 
 
 def _shape(result: Result, texts: dict[str, float], scale: float) -> list[float]:
@@ -172,17 +184,9 @@ def _shape(result: Result, texts: dict[str, float], scale: float) -> list[float]
     margin = NAN if first is None or second is None else scale * (first - second)
     per_second = NAN if result.duration is None else margin / (result.duration + 0.1)
     lead = logit(next(iter(texts.values()), 0.0))
-    return [lead, len(texts), entropy, margin, per_second, NAN if first is None else first]
+    return [lead, float(len(texts)), entropy, margin, per_second, NAN if first is None else first]
 
 
 @lru_cache(512)
 def _prompt_words(prompt: str) -> frozenset[str]:
     return frozenset(fold(prompt).split())
-
-
-def _log_letters(key: str) -> float:
-    return log(len(key) + 8)  # even the shortest answer takes a moment
-
-
-def _log_seconds(duration: float) -> float:
-    return log(duration + 0.3)

@@ -11,15 +11,14 @@ from streamconf.context.answers import has_answer
 from streamconf.context.calls import Call
 from streamconf.context.cues import SPEAKER, Kind, cues, number, speaker
 from streamconf.context.features import MEASURED
-from streamconf.context.hypotheses import SHAPE, TRAITS, Hearing, hear, ranks
+from streamconf.context.hypotheses import Hearing, hear, ranks
 from streamconf.events import Mode, Number, Result, Target
 from streamconf.measures import Measure, recognizer
 from streamconf.model.classifier import Classifier
-from streamconf.model.ranker import OUTPUTS, PRIORS, Ranker, choose, outputs
+from streamconf.model.ranker import RANKED, Ranker, choose
 from streamconf.model.scorer import INPUTS, Scored, inputs_of
 from streamconf.odds import logit, sigmoid
 
-RANKED = OUTPUTS + TRAITS + PRIORS + SHAPE  # the names of `ranked_values`
 RIVALS = 4  # candidates heard when only the first is judged; further ones cost time, and added next to nothing
 
 
@@ -98,7 +97,7 @@ class Judge(Struct, dict=True, omit_defaults=True):
             return None, []
         if index:
             rank = ranks(result, target)[hearing.candidates[index].key]
-        return rank, ranked_values(hearing, scores, index) + self.circumstances(result, call)
+        return rank, self.ranker.values(result, hearing, scores, index) + self.circumstances(result, call)
 
     def circumstances(self, result: Result, call: Call) -> list[float]:
         values = [value_of(result, call) for value_of in self._numbers]
@@ -116,10 +115,6 @@ class Judge(Struct, dict=True, omit_defaults=True):
         return sigmoid(
             self.product[0] * logit(probability * (1 if confidence is None else confidence)) + self.product[1]
         )
-
-
-def ranked_values(hearing: Hearing, scores: list[float], index: int) -> list[float]:
-    return outputs(scores, index) + hearing.candidates[index].traits + hearing.shape
 
 
 class ContextScorer(Struct, tag="context"):

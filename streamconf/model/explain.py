@@ -56,7 +56,7 @@ def _through_ranker(
         return outputs(less, index) + values[len(OUTPUTS) :]
 
     for place, name in enumerate(TRAITS + PRIORS):
-        value, centre = hearing.candidates[index].traits[place], ranker.centres[place]
+        value, centre = values[len(OUTPUTS) + place], ranker.centres[place]
         changed = without(ranker.dense[place] * (value - centre))
         changed[len(OUTPUTS) + place] = centre
         yield name, _shown(value), changed

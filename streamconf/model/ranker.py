@@ -3,23 +3,24 @@
 It is one sparse linear score for each, from its words, its traits and the turn's cues, under a softmax.
 """
 
+from functools import cached_property
 from itertools import repeat
 from math import exp, log
 from operator import mul
 
 from msgspec import Struct
 
-from streamconf.context.hypotheses import ALL, PARTS, TRAITS, WHOLE, Candidate, Hearing, Items
+from streamconf.context.hypotheses import ALL, PARTS, SHAPE, TRAITS, WHOLE, Candidate, Hearing, Items
 from streamconf.events import Number, Result, Target
 
 PRIORS = ("label_frequency", "label_frequency_in_state", "label_bigrams")
 OUTPUTS = ("ranker", "ranker_score", "ranker_rivals")
+RANKED = OUTPUTS + TRAITS + PRIORS + SHAPE
 
 # A context, how strongly it holds, and which of a candidate's items it is crossed with.
 Crossing = tuple[str, float, int]
 
 Weights = dict[str, Number]
-_OWN = len(TRAITS)
 _ZEROS = repeat(0.0)
 _EMPTY: Weights = {}
 _HEARD = 0.02  # the least support at which a word is crossed with meanings
@@ -64,7 +65,7 @@ def crossings(result: Result, hearing: Hearing, target: Target) -> list[Crossing
     return found
 
 
-class Ranker(Struct):
+class Ranker(Struct, dict=True):
     """`dense` weighs a candidate's `TRAITS` and `PRIORS`, whose usual values are `centres`."""
 
     labels: Labels
@@ -77,26 +78,49 @@ class Ranker(Struct):
     def check(self) -> None:
         if not len(self.dense) == len(self.centres) == len(TRAITS) + len(PRIORS):
             raise ValueError("the ranker has the wrong number of weights")
+        _ = self._with_labels
 
     def scores(self, result: Result, hearing: Hearing, cues: list[str], target: Target) -> list[float]:
-        """Each candidate's log odds against none of them. Its `PRIORS` are added to its traits."""
-        shared = self.bias + sum(map(self.cues.get, cues, _ZEROS))
-        crossed, dense, priors, state = self.crossed, self.dense, self.labels.priors, result.state
-        tables = []
+        """Each candidate's log odds against none of them.
+
+        The `PRIORS` are sums over items, as the crossed weights are. So they are not worked out for each candidate:
+        their tables join the others.
+        """
+        dense, labels, crossed = self.dense, self.labels, self._with_labels
+        shared, each_item, tables = sum(map(self.cues.get, cues, _ZEROS), self.bias), 0.0, []
+        if not result.sensitive:
+            _, in_state, bigrams = dense[len(TRAITS) :]
+            shared, each_item = shared + bigrams * (labels.ends - labels.unseen), bigrams * labels.unseen
+            tables.append((labels.by_state.get(result.state or "", _EMPTY), in_state, WHOLE))
         for context, strength, how_far in crossings(result, hearing, target):
-            if (table := crossed.get(context)) is not None:
-                tables.append((table, strength, how_far))
+            if context in crossed:
+                tables.append((crossed[context], strength, how_far))
         scores = []
         for candidate in hearing.candidates:
-            traits, items = candidate.traits, candidate.items
-            traits[_OWN:] = priors(items, state)
-            score = sum(map(mul, dense, traits), shared)
+            items = candidate.items
+            score = sum(map(mul, dense, candidate.traits), shared + each_item * len(items[PARTS]))
             for table, strength, how_far in tables:
                 for item in items[how_far]:
                     if item in table:
                         score += strength * table[item]
             scores.append(score)
         return scores
+
+    @cached_property
+    def _with_labels(self) -> dict[str, Weights]:
+        """`crossed`, with what the labels say of an item in any state added to its weight in no context."""
+        everywhere = dict(self.crossed.get("", _EMPTY))
+        frequency, _, bigrams = self.dense[len(TRAITS) :]
+        for table, weight in ((self.labels.wholes, frequency), (self.labels.bigrams, bigrams)):
+            for item, value in table.items():
+                everywhere[item] = everywhere.get(item, 0.0) + weight * value
+        return self.crossed | {"": everywhere}
+
+    def values(self, result: Result, hearing: Hearing, scores: list[float], index: int) -> list[float]:
+        """The values of `RANKED` for one candidate."""
+        candidate = hearing.candidates[index]
+        priors = self.labels.priors(candidate.items, result.state)
+        return [*outputs(scores, index), *candidate.traits, *priors, *hearing.shape]
 
 
 def choose(scores: list[float], candidates: list[Candidate]) -> int | None:

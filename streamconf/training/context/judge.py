@@ -14,8 +14,8 @@ from streamconf.evaluation.intervals import MIN_CALLERS
 from streamconf.events import Target
 from streamconf.measures import recognizer
 from streamconf.model.classifier import Classifier
-from streamconf.model.context import RANKED, Judge, Senses, ranked_values
-from streamconf.model.ranker import Ranker, choose
+from streamconf.model.context import Judge, Senses
+from streamconf.model.ranker import RANKED, Ranker, choose
 from streamconf.model.scorer import Scored
 from streamconf.training.context import selection
 from streamconf.training.context.examples import Example
@@ -122,8 +122,8 @@ def _judged(lesson: Lesson, rankers: Sequence[Ranker]) -> tuple[list[int | None]
         reranks = right(best) > right(indices)
         indices = best if reranks else indices
     rows = [
-        np.append(ranked_values(example.hearing, own, index), example.circumstances)
-        for example, own, index in zip(examples, scores, indices, strict=True)
+        np.append(ranker.values(example.result, example.hearing, own, index), example.circumstances)
+        for example, ranker, own, index in zip(examples, rankers, scores, indices, strict=True)
         if index is not None
     ]
     return indices, np.clip(rows, -1e30, 1e30), reranks

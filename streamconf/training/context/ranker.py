@@ -61,7 +61,7 @@ class _Design:
         self._owner = np.repeat(np.arange(len(examples)), sizes)
         dense = np.array(
             [
-                candidate.traits[: len(TRAITS)] + own.priors(candidate.items, example.result.state)
+                candidate.traits + own.priors(candidate.items, example.result.state)
                 for example, own in zip(examples, labels, strict=True)
                 for candidate in example.hearing.candidates
             ]
