@@ -60,13 +60,13 @@ class Engine:
         A retried result gives its first decision again and changes nothing. An invalid event, or other content
         under a turn already decided, raises `EventError`.
         """
-        if not isinstance(event, Event):
-            event = as_event(event)
         if isinstance(event, Result):
             return self._result(event)
         if isinstance(event, Tag):
             if event.by != "operator":  # an operator's doings are hindsight, which only harvesting may use
                 self.calls.add_tag(event)
+        elif not isinstance(event, Event):
+            return self.handle(as_event(event))
         elif isinstance(event, End):
             self.calls.end(event.call)
         elif isinstance(event, Feedback):
@@ -84,21 +84,22 @@ class Engine:
         return self.calls.expire(now)
 
     def _result(self, result: Result) -> Decision:
-        calls = self.calls
-        call = self._ongoing(result)
-        content = fingerprint(result)
-        number = result.turn
+        calls, name, number = self.calls, result.call, result.turn
+        call, content = calls.live.get(name), fingerprint(result)
+        if call is not None and self._long_after(result, call) and call is not self._resumed:
+            calls.end(name)  # a log has no clock to expire calls by, so a long gap also ends one
+            call = None
         is_next = number is None or (call is not None and number >= call.next_turn > 0)
         if not is_next and (first := self._first_decision(result, number or 0, content, call)):
             self.retries += 1
             return first
 
-        call = calls.touch(result.call)
-        if result.caller is not None and result.caller != call.caller:
+        call = calls.touch(name)
+        if result.caller != call.caller and result.caller is not None:
             self._open(call, result.caller)
         last = call.last
         attempt = 1 + last.failures if last is not None and last.state == result.state else 1
-        if isinstance(result, Decided):
+        if type(result) is Decided:
             decision = result.decision
             if result.label is not None:  # joined from a sheet; a masked turn is never a row to train or judge on
                 result = replace(result, label=None)
@@ -109,14 +110,6 @@ class Engine:
             watcher(result, call, decision)
         self._remember(result, call, decision, content)
         return decision
-
-    def _ongoing(self, event: Result) -> Call | None:
-        """The event's live call. A log has no clock to expire calls by, so a long gap in a call also ends it."""
-        call = self.calls.live.get(event.call)
-        if call is not None and self._long_after(event, call) and call is not self._resumed:
-            self.calls.end(event.call)
-            return None
-        return call
 
     def _long_after(self, event: Event, call: Call) -> bool:
         last = call.last

@@ -6,7 +6,7 @@ Scores are natural logs, higher is better; times and durations are seconds; None
 """
 
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -29,6 +29,9 @@ Values = Annotated[dict[Name, Value | None], Meta(max_length=256)]
 Mode = Literal["si", "sd"]
 Target = Literal["text", "meaning"]
 Action = Literal["accept", "confirm", "reprompt", "reject"]
+MODES: tuple[Mode, ...] = get_args(Mode)
+TARGETS: tuple[Target, ...] = get_args(Target)
+ACTIONS: tuple[Action, ...] = get_args(Action)
 
 
 class Hypothesis(Struct, omit_defaults=True, gc=False):
@@ -198,42 +201,51 @@ AnyEvent = Result | Tag | Feedback | End | Ping
 Reply = Decision | Ack | Error
 
 encode = msgspec.msgpack.Encoder().encode
-_from_msgpack = msgspec.msgpack.Decoder(AnyEvent).decode
-_from_json = msgspec.json.Decoder(AnyEvent).decode
+_from_msgpack: Callable[[bytes], AnyEvent] = msgspec.msgpack.Decoder(AnyEvent).decode
+_from_json: Callable[[bytes | str], AnyEvent] = msgspec.json.Decoder(AnyEvent).decode
 _BY_TYPE = {kind.__struct_config__.tag: kind for kind in get_args(AnyEvent)}
-_Raw = TypeVar("_Raw")
+_FAULTS = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 
 def decode(message: bytes) -> AnyEvent:
     """The event in a MessagePack message. Bad input raises `EventError` and nothing else."""
-    return _checked(_from_msgpack, message, len(message))
+    if len(message) > MAX_MESSAGE_BYTES:
+        raise too_large(len(message))
+    try:
+        return _from_msgpack(message)
+    except _FAULTS as error:
+        raise _refusal(error) from None
 
 
 def decode_json(line: bytes | str) -> AnyEvent:
     """The event in a JSON object. Bad input raises `EventError` and nothing else."""
-    return _checked(_from_json, line, len(line))
+    if len(line) > MAX_MESSAGE_BYTES:
+        raise too_large(len(line))
+    try:
+        return _from_json(line)
+    except _FAULTS as error:
+        raise _refusal(error) from None
 
 
 def as_event(event: Event | Mapping[str, Any]) -> Event:
     """An event as it is, or a dict validated into one. Bad input raises `EventError` and nothing else."""
-    return event if isinstance(event, Event) else _checked(_from_mapping, event, 0)
-
-
-def _from_mapping(event: Mapping[str, Any]) -> AnyEvent:
-    kind = event.get("type") if isinstance(event, dict) else None
+    if isinstance(event, Event):
+        return event
+    name = event.get("type") if isinstance(event, dict) else None
     # A union is analysed anew at every call, which takes longer than deciding.
-    converted: AnyEvent = msgspec.convert(event, _BY_TYPE.get(kind, AnyEvent) if isinstance(kind, str) else AnyEvent)
+    kind: Any = _BY_TYPE.get(name, AnyEvent) if isinstance(name, str) else AnyEvent
+    try:
+        converted: Event = msgspec.convert(event, kind)
+    except _FAULTS as error:
+        raise _refusal(error) from None
     return converted
 
 
-def _checked(parse: Callable[[_Raw], AnyEvent], raw: _Raw, size: int) -> AnyEvent:
-    if size > MAX_MESSAGE_BYTES:
-        raise EventError("too_large", f"the event has {size:,} bytes; the limit is {MAX_MESSAGE_BYTES:,}")
-    try:
-        return parse(raw)
-    except msgspec.ValidationError as error:
-        raise EventError("invalid", str(error)[:300]) from None
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise EventError("malformed", str(error)[:300]) from None
-    except RecursionError:
-        raise EventError("malformed", "the event is nested too deeply") from None
+def too_large(size: int) -> EventError:
+    return EventError("too_large", f"the event has {size:,} bytes; the limit is {MAX_MESSAGE_BYTES:,}")
+
+
+def _refusal(error: Exception) -> EventError:
+    if isinstance(error, RecursionError):
+        return EventError("malformed", "the event is nested too deeply")
+    return EventError("invalid" if isinstance(error, msgspec.ValidationError) else "malformed", str(error)[:300])

@@ -1,16 +1,14 @@
 """A candidate model that decides every result beside the live one, and is never obeyed."""
 
 from collections import OrderedDict
-from typing import get_args
 
 from msgspec import Struct
 
 from streamconf.context.calls import Call
-from streamconf.events import Action, Decision, Result
+from streamconf.events import ACTIONS, Action, Decision, Result
 from streamconf.model import Model
 from streamconf.model.estimate import Estimate
 
-ACTIONS: tuple[Action, ...] = get_args(Action)
 _MOST_CALLS = 20_000  # on which the two models' counts of attempts differ at one time
 
 

@@ -41,8 +41,9 @@ class History(Struct, omit_defaults=True, gc=False):
 
     def observe(self, seen: Observation) -> None:
         if seen.belief is not None:
-            count = self.results = min(self.results + 1, SPAN)
-            self.rate = seen.belief if self.rate is None else self.rate + (seen.belief - self.rate) / count
+            if self.results < SPAN:
+                self.results += 1
+            self.rate = seen.belief if self.rate is None else self.rate + (seen.belief - self.rate) / self.results
         if seen.correct is not None:
             count = self.feedbacks = min(self.feedbacks + 1, SPAN)
             self.confirmed = (self.confirmed or 0.0) + (seen.correct - (self.confirmed or 0.0)) / count

@@ -106,14 +106,13 @@ class Calls:
         call = self.touch(tag.call)
         tags, name = call.tags, tag.name
         value = True if tag.value is None else tag.value
-        size = _tag_size(name, value)
-        if name in tags:
-            size -= _tag_size(name, tags.pop(name)[0])
-        elif len(tags) == MAX_TAGS:
-            oldest = next(iter(tags))
-            size -= _tag_size(oldest, tags.pop(oldest)[0])
+        replaced = name if name in tags or len(tags) < MAX_TAGS else next(iter(tags))
+        old = tags.pop(replaced, None)
         tags[name] = value, tag.time, call.results
-        self.grow(call, size)
+        if old is None:
+            self.grow(call, _tag_size(name, value))
+        elif old[0] != value or replaced != name:
+            self.grow(call, _tag_size(name, value) - _tag_size(replaced, old[0]))
 
     def grow(self, call: Call, size: int) -> None:
         """Count `size` more bytes against the call that was touched last, and make room for them."""

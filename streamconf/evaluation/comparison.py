@@ -1,7 +1,5 @@
 """Two models on the same results. Pairing them by caller cancels what a hard caller does to both."""
 
-from typing import get_args
-
 import numpy as np
 from msgspec import Struct
 
@@ -10,10 +8,10 @@ from streamconf.evaluation.examples import Example
 from streamconf.evaluation.intervals import MIN_CALLERS, standard_error, t_quantile
 from streamconf.evaluation.outcomes import Outcomes
 from streamconf.evaluation.tallies import Interval, Tally, by_caller, tally
-from streamconf.events import Action
+from streamconf.events import ACTIONS
 from streamconf.model import Model
 
-_FATES = [f"{action} {answer}" for action in get_args(Action) for answer in ("wrong", "right")]
+_FATES = [f"{action} {answer}" for action in ACTIONS for answer in ("wrong", "right")]
 
 
 class Difference(Struct):
@@ -71,7 +69,7 @@ def compare(ours: Outcomes, theirs: Outcomes, other: Model, examples: list[Examp
 
 def _fates(outcomes: Outcomes) -> Ints:
     """Indexes into `_FATES`."""
-    actions: Ints = np.select([outcomes.took(action) for action in get_args(Action)], range(len(get_args(Action))))
+    actions: Ints = np.select([outcomes.took(action) for action in ACTIONS], range(len(ACTIONS)))
     return 2 * actions + outcomes.right
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from streamconf.evaluation.curves import Bools, Floats, Ints
 from streamconf.evaluation.spelling import Spellings
 from streamconf.evaluation.truth import word_marks
-from streamconf.events import Action, Decision, Result
+from streamconf.events import ACTIONS, Action, Decision, Result
 
 Column = Literal["state", "mode", "partition", "action", "reason"]
 
@@ -76,7 +76,7 @@ class Recorder:
         self._spellings = spellings
         self._rows = bytearray()
         self._numbers: dict[str | None, int] = defaultdict(count().__next__)
-        for action in ("accept", "confirm", "reprompt", "reject"):  # first, so that they are quick to find
+        for action in ACTIONS:  # first, so that they are quick to find
             self._numbers[action]
         self.words: dict[str, tuple[array[float], bytearray]] = defaultdict(lambda: (array("d"), bytearray()))
 

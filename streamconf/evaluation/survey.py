@@ -12,11 +12,10 @@ from streamconf.context.calls import Call
 from streamconf.evaluation.inputs import NEEDS, settings
 from streamconf.evaluation.spelling import Spellings
 from streamconf.evaluation.truth import is_labelled, is_right
-from streamconf.events import Result, Target
+from streamconf.events import TARGETS, Result, Target
 from streamconf.formats.turns import weakest
 from streamconf.measures import MEASURES, Measure
 
-_TARGETS: tuple[Target, ...] = ("text", "meaning")
 _SHOWN = 15
 _KEPT = 10_000  # distinct values in a tally
 _MOST_CALLERS = 100_000
@@ -104,13 +103,13 @@ class Survey:
         self._measures: dict[str, Callable[[Result], float | None]] = {name: Measure(name) for name in MEASURES}
         self._measures["word confidence"] = _weakest_word
         self._scores = {name: Score(NEEDS[name]) for name in self._measures}
-        self._labels = {target: Labelled() for target in _TARGETS}
+        self._labels = {target: Labelled() for target in TARGETS}
         self._differences = _Tally[tuple[str, str]]()
 
     def add(self, result: Result, call: Call) -> None:
         """Count a result, given its call as it stood before. A faulty lattice raises `EventError`."""
         heard = (result.status or "ok") == "ok"
-        if heard and any(has_answer(result, target) for target in _TARGETS):
+        if heard and any(has_answer(result, target) for target in TARGETS):
             self._add_scores(result)
             self._counts["answers"] += 1
         self._counts["results"] += 1

@@ -1,6 +1,6 @@
 """Counting what became of results. Rates are shares of the labelled results, and intervals are 95%, by caller."""
 
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 from msgspec import Struct
@@ -8,7 +8,7 @@ from msgspec import Struct
 from streamconf.evaluation.curves import Bools, Ints, combined, curve
 from streamconf.evaluation.intervals import rate_interval
 from streamconf.evaluation.outcomes import Column, Outcomes
-from streamconf.events import Action
+from streamconf.events import ACTIONS, Action
 from streamconf.model import Model
 
 Interval = tuple[float, float] | None  # None where callers are too few
@@ -54,7 +54,7 @@ class BudgetTally(Struct):
 
 def tally(outcomes: Outcomes, *, with_curve: bool = False) -> Tally:
     callers, right, results = outcomes.callers, outcomes.right, len(outcomes)
-    took = {action: outcomes.took(action) for action in get_args(Action)}
+    took = {action: outcomes.took(action) for action in ACTIONS}
     sizes = np.bincount(callers)
     ca, fa = by_caller(callers, took["accept"] & right), by_caller(callers, took["accept"] & ~right)
     return Tally(

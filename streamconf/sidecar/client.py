@@ -3,7 +3,7 @@
 import asyncio
 import weakref
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, Self
@@ -14,7 +14,7 @@ from streamconf.context.answers import answer
 from streamconf.errors import SetupError
 from streamconf.events import Decision, End, Event, Reply
 from streamconf.sidecar.outgoing import decision_in, decode_reply, outgoing, outgoing_result, raise_refusal
-from streamconf.sidecar.pump import Pump
+from streamconf.sidecar.pump import Message, Pump
 from streamconf.sidecar.settings import File
 from streamconf.sidecar.sockets import Access, Socket, new_context, packed
 
@@ -47,7 +47,7 @@ class Client:
             raise SetupError("`deadline` is seconds, above 0, and `retries` cannot be negative")
         self.endpoint, self.deadline, self.retries = endpoint, deadline, retries
         self._access = Access.of_peer(key, insecure)
-        self._pump: Pump[Reply] | None = None
+        self._pump: Pump | None = None
         self._numbers = count()
         self._asked: dict[bytes, asyncio.Future[Reply | None]] = {}
         self._calls: OrderedDict[str, _Call] = OrderedDict()
@@ -106,14 +106,14 @@ class Client:
         for number in list(self._asked):
             self._settle(number, None)
 
-    def _connection(self) -> Pump[Reply]:
+    def _connection(self) -> Pump:
         if self._pump is None:
             socket = new_context().socket(zmq.DEALER)
             socket.linger = 0
             # Also if it is never closed: left to the garbage collector, a context waits for its socket for ever.
             self._shut = weakref.finalize(self, _shut, socket)
             self._access.connect(socket, self.endpoint)
-            self._pump = Pump(socket, decode_reply, self._on_reply)
+            self._pump = Pump(socket, self._on_replies)
         return self._pump
 
     async def _ask(self, event: Event) -> Reply | None:
@@ -140,7 +140,7 @@ class Client:
             if timer is not None:
                 timer.cancel()
 
-    def _give_up(self, pump: Pump[Reply], number: bytes) -> None:
+    def _give_up(self, pump: Pump, number: bytes) -> None:
         self._settle(number, None)
         # With nowhere to write, ZeroMQ has given up after a refused key, or its queue is full of stale events.
         if pump.socket.poll(0, zmq.POLLOUT):
@@ -148,9 +148,10 @@ class Client:
         else:
             pump.reconnect(self.endpoint)
 
-    def _on_reply(self, envelope: Sequence[bytes], reply: Reply) -> None:
-        if envelope:
-            self._settle(envelope[0], reply)
+    def _on_replies(self, replies: list[Message]) -> None:
+        for envelope, reply in replies:
+            if envelope:
+                self._settle(envelope[0], decode_reply(reply))
 
     def _settle(self, number: bytes, reply: Reply | None) -> None:
         replied = self._asked.pop(number, None)

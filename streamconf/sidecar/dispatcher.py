@@ -9,7 +9,7 @@ import logging
 import time
 import traceback
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -103,6 +103,14 @@ class Dispatcher:
             engine.watchers.append(journal.watch)
         self._tick()
 
+    def expect(self, events: Iterable[object]) -> None:
+        """Be told of events that are about to be submitted, so that one exchange with the store serves them all."""
+        if self.histories is not None:
+            live = self.engine.calls.live
+            opening = {event.caller: event for event in events if type(event) is Result and event.call not in live}
+            if len(opening) > 1:
+                self.histories.fetch(filter(None, map(self._unfetched, opening.values())))
+
     def submit(self, event: Event, answer: Answer, unfinished: Unfinished | None = None) -> None:
         """Take an event. `answer` is given the reply, at once or later."""
         if event.time is None:
@@ -179,7 +187,8 @@ class Dispatcher:
             return True
         if self.histories is None or (digest := self._unfetched(result)) is None:
             return False
-        return not self.histories.fetch(digest).done()
+        self.histories.fetch([digest])
+        return self.histories.lacks(digest)
 
     def _is_slow(self, result: Result) -> bool:
         """Whether it has a large lattice that will be scored. A client that grew impatient sends it again."""
@@ -251,7 +260,7 @@ class Dispatcher:
 
     async def _get_ready(self, result: Result) -> None:
         if self.histories is not None and (digest := self._unfetched(result)) is not None:
-            await self.histories.fetch(digest)
+            await self.histories.arrival(digest)
         if self._is_slow(result):
             for model in (self.engine.model, *self.also_prepare):
                 with suppress(Exception):  # the engine meets it again, and it is answered there

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from itertools import chain
 
@@ -49,7 +49,7 @@ class Histories:
             self._report("read", error)
         self._loop = asyncio.get_running_loop()
         self._loader, self._saver = Worker("load"), Worker("save")
-        self._awaited: dict[str, tuple[asyncio.Future[None], asyncio.TimerHandle]] = {}
+        self._awaited: dict[str, asyncio.Future[None]] = {}
         self._unasked: dict[str, None] = {}
         self._fresh: set[str] = set()
         self._unsaved = callers.unsaved = []
@@ -70,17 +70,24 @@ class Histories:
         """Whether a call that begins now should wait for `fetch`."""
         return digest not in self._fresh or digest not in self._callers
 
-    def fetch(self, digest: str) -> asyncio.Future[None]:
-        """Bring a caller's history into memory. Past the deadline, whatever is there has to do."""
-        if digest in self._awaited:
-            return self._awaited[digest][0]
-        arrived, idle = self._loop.create_future(), not self._loading
-        self._awaited[digest] = arrived, self._loop.call_later(self._deadline, self._give_up, digest)
-        self._unasked[digest] = None
+    def fetch(self, digests: Iterable[str]) -> None:
+        """Begin to bring callers' histories into memory. Past the deadline, whatever is there has to do."""
+        asked = {digest: self._loop.create_future() for digest in digests if digest not in self._awaited}
+        if not asked:
+            return
+        self._awaited |= asked
+        self._unasked |= dict.fromkeys(asked)
+        idle = not self._loading
         self._load()
         if self._local and idle and self._loading:
             self._loader.wait(_QUICK)
-        return arrived
+        if self._awaited:
+            self._loop.call_later(self._deadline, self._give_up, asked)
+
+    async def arrival(self, digest: str) -> None:
+        """Wait until a history that is being fetched has come, or has been given up."""
+        if digest in self._awaited:
+            await self._awaited[digest]
 
     def tick(self) -> None:
         """Call it every `SAVE_EVERY` seconds."""
@@ -140,18 +147,19 @@ class Histories:
         self._save()
         self._load()
 
-    def _give_up(self, digest: str) -> None:
-        self._counts["store_timeouts"] += 1
-        self._overdue, self._slow_until = True, self._loop.time() + _SLOW_FOR
-        self._settle(digest)
+    def _give_up(self, asked: dict[str, asyncio.Future[None]]) -> None:
+        for digest, arrived in asked.items():
+            if self._awaited.get(digest) is arrived:
+                self._counts["store_timeouts"] += 1
+                self._overdue, self._slow_until = True, self._loop.time() + _SLOW_FOR
+                self._settle(digest)
 
     def _settle(self, digest: str) -> None:
         """Let the caller's calls go on. It is fresh even after a failure, lest queued calls each wait a deadline."""
         if digest not in self._awaited:
             return
-        arrived, timer = self._awaited.pop(digest)
+        arrived = self._awaited.pop(digest)
         self._unasked.pop(digest, None)
-        timer.cancel()
         if digest not in self._callers:
             self._callers.put(digest, History())
         if not self._fresh:

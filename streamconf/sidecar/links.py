@@ -10,11 +10,11 @@ from time import monotonic, perf_counter
 import zmq
 
 from streamconf.errors import EventError
-from streamconf.events import Ack, Decision, Error, Event, Reply, decode, encode
-from streamconf.sidecar.dispatcher import Dispatcher
+from streamconf.events import Decision, Error, Event, Reply, decode, encode
+from streamconf.sidecar.dispatcher import Answer, Dispatcher
 from streamconf.sidecar.keys import Key
 from streamconf.sidecar.peers import Broadcast, Gate, Subscription, watching
-from streamconf.sidecar.pump import Outbox, Pump
+from streamconf.sidecar.pump import Message, Outbox, Pump
 from streamconf.sidecar.settings import Settings
 from streamconf.sidecar.sockets import Access, Socket, new_context
 from streamconf.sidecar.unpacking import LARGE, Unfinished, begin
@@ -22,7 +22,6 @@ from streamconf.sidecar.unpacking import LARGE, Unfinished, begin
 STOP_WITHIN = 5.0  # seconds for which a sidecar that is told to stop goes on answering what has arrived
 _QUIET = 0.05  # seconds without a message, after which none is taken to be on its way
 
-_Parsed = Event | Error | Unfinished
 
 _log = logging.getLogger("streamconf")
 
@@ -43,7 +42,7 @@ class Links:
         self.subscriptions: list[Subscription] = []
         self.broadcast: Broadcast | None = None
         self.gate: Gate | None = None
-        self._pumps: list[Pump[_Parsed]] = []
+        self._pumps: list[Pump] = []
         self.outbox = Outbox()
         self._context = new_context()
         stack.push_async_callback(asyncio.to_thread, self._context.term)  # it lingers for slow peers
@@ -63,18 +62,17 @@ class Links:
         counts = self._counts = dispatcher.counts
         if self._xpub is not None:
             self.broadcast = Broadcast(self._xpub, counts)
-            self._publish = partial(self.outbox.put, self.broadcast.publish)
-            dispatcher.on_decision = self._publish_decision
+            self._publish = dispatcher.on_decision = partial(self.outbox.put, self.broadcast.publish)
             stack.enter_context(watching(self._xpub, counts))
         if self._router is not None:
             self._router.router_mandatory = True  # a reply that cannot be delivered fails, and is counted
-            self._replies = self._pump(self._router, self._answer_client, stack)
+            self._replies = self._pump(self._router, self._take_requests, stack)
             stack.enter_context(watching(self._router, counts))
         for endpoint in self._events:
             socket = stack.enter_context(self._context.socket(zmq.SUB))
             socket.linger = 0  # it has nothing to deliver but its subscription
             socket.subscribe(b"")
-            pump = self._pump(socket, self._answer_publisher, stack)
+            pump = self._pump(socket, self._take_events, stack)
             subscription = Subscription(pump, endpoint, counts)
             self.subscriptions.append(subscription)
             stack.callback(subscription.cancel)
@@ -105,48 +103,50 @@ class Links:
         socket = stack.enter_context(self._context.socket(kind))
         return socket, stack.enter_context(self._access.bound(socket, endpoint))
 
-    def _pump(
-        self, socket: Socket, answer: Callable[[Sequence[bytes], float, Reply], None], stack: AsyncExitStack
-    ) -> Pump[_Parsed]:
-        submit, refuse = self._dispatcher.submit, self._dispatcher.refuse
-
-        def parse(message: bytes) -> _Parsed:
-            try:
-                return (len(message) > LARGE and begin(message)) or decode(message)
-            except EventError as error:
-                return refuse(error)
-
-        def take(envelope: Sequence[bytes], event: _Parsed) -> None:
-            if isinstance(event, Event):
-                submit(event, partial(answer, envelope, perf_counter()))
-            elif isinstance(event, Error):
-                answer(envelope, 0.0, event)
-            else:
-                submit(event.result, partial(answer, envelope, perf_counter()), event)
-
-        self._pumps.append(Pump(socket, parse, take, self.outbox))
+    def _pump(self, socket: Socket, receive: Callable[[list[Message]], None], stack: AsyncExitStack) -> Pump:
+        self._pumps.append(Pump(socket, receive, self.outbox))
         stack.callback(self._pumps[-1].stop)
         return self._pumps[-1]
 
+    def _take_requests(self, batch: list[Message]) -> None:
+        read = perf_counter()
+        self._take(batch, [partial(self._answer_client, envelope, read) for envelope, _ in batch])
+
+    def _take_events(self, batch: list[Message]) -> None:
+        self._take(batch, [partial(self._answer_publisher, perf_counter())] * len(batch))
+
+    def _take(self, batch: list[Message], answers: list[Answer]) -> None:
+        dispatcher = self._dispatcher
+        parsed: list[Event | Unfinished | Error] = []
+        for _, message in batch:
+            try:
+                parsed.append((len(message) > LARGE and begin(message)) or decode(message))
+            except EventError as error:
+                parsed.append(dispatcher.refuse(error))
+        if len(parsed) > 1:
+            dispatcher.expect(parsed)
+        for event, answer in zip(parsed, answers, strict=True):
+            if isinstance(event, Event):
+                dispatcher.submit(event, answer)
+            elif isinstance(event, Error):
+                answer(event)
+            else:
+                dispatcher.submit(event.result, answer, event)
+
     def _answer_client(self, envelope: Sequence[bytes], read: float, reply: Reply) -> None:
-        self.outbox.put(self._deliver, envelope, encode(reply))
+        self.outbox.put(self._deliver, (envelope, encode(reply)))
         if type(reply) is Decision:
             self._timed(perf_counter() - read)
 
-    def _deliver(self, envelope: Sequence[bytes], message: bytes) -> None:
-        if not self._replies.send(envelope, message):
+    def _deliver(self, message: Message) -> None:
+        if not self._replies.send(*message):
             self._counts["undeliverable"] += 1
 
-    def _answer_publisher(self, topic: Sequence[bytes], read: float, reply: Reply) -> None:
+    def _answer_publisher(self, read: float, reply: Reply) -> None:
         """Decisions are published whoever asked, so only errors and answers to pings are left to send."""
         if type(reply) is Decision:
             self._timed(perf_counter() - read)
             if self.broadcast is not None and not (self.broadcast.topics or self.broadcast.look()):
                 self._counts["unsubscribed"] += 1
-        elif type(reply) is Error:
-            self._publish((b"error/",), encode(reply))
-        elif type(reply) is Ack and reply.call is not None:
-            self._publish((f"ack/{reply.call}/".encode(),), encode(reply))
-
-    def _publish_decision(self, decision: Decision) -> None:
-        self._publish((f"decision/{decision.call}/".encode(),), encode(decision))
+        elif reply.call is not None or type(reply) is Error:
+            self._publish(reply)

@@ -3,17 +3,17 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from typing import Any
 
 import zmq
 from zmq.utils import z85
 from zmq.utils.monitor import parse_monitor_message
 
 from streamconf.errors import SetupError
+from streamconf.events import Ack, Decision, Reply, encode
 from streamconf.sidecar.keys import ALLOWED, allowed_keys
-from streamconf.sidecar.pump import Pump
+from streamconf.sidecar.pump import Message, Pump
 from streamconf.sidecar.settings import File
 from streamconf.sidecar.sockets import Context, Socket, send
 
@@ -38,17 +38,18 @@ _log = logging.getLogger("streamconf")
 def watching(socket: Socket, counts: Counter[str], changed: Callable[[int], None] | None = None) -> Iterator[None]:
     """Count a socket's failed handshakes, and tell `changed` of each event. Without that, count who leaves."""
 
-    def heard(envelope: Sequence[bytes], endpoint: bytes) -> None:
-        event = parse_monitor_message([envelope[0], endpoint])["event"]
-        if event & _FAILED:
-            counts["handshakes_failed"] += 1
-        if changed is not None:
-            changed(event)
-        elif event == zmq.EVENT_DISCONNECTED:
-            counts["peer_disconnects"] += 1
+    def heard(notices: list[Message]) -> None:
+        for envelope, endpoint in notices:
+            event = parse_monitor_message([envelope[0], endpoint])["event"]
+            if event & _FAILED:
+                counts["handshakes_failed"] += 1
+            if changed is not None:
+                changed(event)
+            elif event == zmq.EVENT_DISCONNECTED:
+                counts["peer_disconnects"] += 1
 
     with closing(socket.get_monitor_socket(_WATCHED)) as monitor:
-        pump = Pump(monitor, bytes, heard)
+        pump = Pump(monitor, heard)
         try:
             yield
         finally:
@@ -63,7 +64,7 @@ class Subscription:
     and in silence.
     """
 
-    def __init__(self, pump: Pump[Any], endpoint: str, counts: Counter[str]) -> None:
+    def __init__(self, pump: Pump, endpoint: str, counts: Counter[str]) -> None:
         self.endpoint = endpoint
         self.connected = False
         self._pump, self._counts = pump, counts
@@ -109,7 +110,10 @@ class Broadcast:
         self._socket, self._counts = socket, counts
         socket.xpub_nodrop = True
 
-    def publish(self, topic: Sequence[bytes], message: bytes) -> None:
+    def publish(self, reply: Reply) -> None:
+        """Under "decision/CALL/", "ack/CALL/" or "error/"."""
+        kind = "decision" if type(reply) is Decision else "ack" if type(reply) is Ack else None
+        topic, message = (f"{kind}/{reply.call}/".encode() if kind else b"error/",), encode(reply)
         if not send(self._socket, topic, message):
             self._counts["subscriber_stalls"] += 1
             self._socket.xpub_nodrop = False
@@ -136,7 +140,7 @@ class Gate:
             raise SetupError(f"{folder}/{ALLOWED} lists no key, so no one could connect; `streamconf keys` adds them")
         socket = context.socket(zmq.ROUTER)
         socket.bind("inproc://zeromq.zap.01")
-        self._pump = Pump(socket, bytes, self._asked)
+        self._pump = Pump(socket, self._asked)
 
     def reread(self) -> None:
         """A list that cannot be read leaves the old one in force."""
@@ -151,9 +155,9 @@ class Gate:
         self._pump.stop()
         self._pump.socket.close(0)
 
-    def _asked(self, request: Sequence[bytes], key: bytes) -> None:
-        asker, gap, version, number, _, address, *_ = request
-        allowed = len(key) == 32 and z85.encode(key) in self._allowed
-        if not allowed:
-            _log.warning("Refused a peer at %s, whose key is not allowed", address.decode(errors="replace"))
-        self._pump.send([asker, gap, version, number, b"200" if allowed else b"400", b"", b""], b"")
+    def _asked(self, requests: list[Message]) -> None:
+        for (asker, gap, version, number, _, address, *_), key in requests:
+            allowed = len(key) == 32 and z85.encode(key) in self._allowed
+            if not allowed:
+                _log.warning("Refused a peer at %s, whose key is not allowed", address.decode(errors="replace"))
+            self._pump.send([asker, gap, version, number, b"200" if allowed else b"400", b"", b""], b"")

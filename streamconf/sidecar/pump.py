@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from time import perf_counter
-from typing import Generic, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import zmq
 
@@ -15,10 +15,8 @@ MAX_ENVELOPE = 8  # frames before a message's last one; any more are dropped
 _SLICE = 0.003  # seconds of reading after which other sockets and tasks get their turn
 _BATCH_BYTES, _FRAME_BYTES = 16_384, 128  # read at a time, and what any frame counts as: some twenty results
 
-_Message = TypeVar("_Message")
-
-# Given the frames before a message's last, and the last.
-Receiver = Callable[[Sequence[bytes], bytes], None]
+Message = tuple[Sequence[bytes], bytes]  # the frames before the last, and the last
+_Item = TypeVar("_Item")
 
 
 class Outbox:
@@ -30,43 +28,37 @@ class Outbox:
     def __init__(self) -> None:
         self.attended = False  # by a pump, which will flush it and so spare the loop a turn
         self._holding = False
-        self._held: list[tuple[Receiver, Sequence[bytes], bytes]] = []
+        self._held: list[tuple[Callable[[Any], object], Any]] = []
 
-    def put(self, deliver: Receiver, envelope: Sequence[bytes], message: bytes) -> None:
+    def put(self, deliver: Callable[[_Item], object], item: _Item) -> None:
         if self._holding:
-            self._held.append((deliver, envelope, message))
+            self._held.append((deliver, item))
             return
-        deliver(envelope, message)
+        deliver(item)
         self._holding = True
         if not self.attended:
             asyncio.get_running_loop().call_soon(self.flush)
 
     def flush(self) -> None:
         self._holding = self.attended = False
-        for deliver, envelope, message in self._held:
-            deliver(envelope, message)
+        for deliver, item in self._held:
+            deliver(item)
         self._held.clear()
 
 
-class Pump(Generic[_Message]):
-    """Hands a socket's messages through `parse` to `receive`, from the loop. It counts `received` and `overlong`.
+class Pump:
+    """Hands a socket's messages to `receive`, from the loop, some at a time. It counts `received` and `overlong`.
 
     ZeroMQ's file descriptor signals a change, not a waiting message. So a socket is always read until it is empty,
     and read again after any send on it, which may have swallowed the signal.
     """
 
-    def __init__(
-        self,
-        socket: Socket,
-        parse: Callable[[bytes], _Message],
-        receive: Callable[[Sequence[bytes], _Message], None],
-        outbox: Outbox | None = None,
-    ) -> None:
+    def __init__(self, socket: Socket, receive: Callable[[list[Message]], None], outbox: Outbox | None = None) -> None:
         self.socket = socket
         self.received = self.overlong = 0
-        self._parse, self._receive = parse, receive
+        self._receive = receive
         self._outbox = outbox or Outbox()
-        self._envelope: list[bytes] = []
+        self._envelope: tuple[bytes, ...] = ()
         self._cut = False
         self._loop = asyncio.get_running_loop()
         self._due: asyncio.Handle | None = None
@@ -111,39 +103,38 @@ class Pump(Generic[_Message]):
             self._drain()
 
     def _drain(self) -> None:
-        receive, outbox = self._receive, self._outbox
         until = perf_counter() + _SLICE
         self._due, self._draining, empty = None, True, False
-        outbox.attended = True
+        self._outbox.attended = True
         try:
             while (not empty or self._sent) and perf_counter() < until:
                 batch, empty = self._read()
-                self.received += len(batch)
-                for envelope, message in batch:
-                    receive(envelope, message)
+                if batch:
+                    self.received += len(batch)
+                    self._receive(batch)
         finally:
             self._draining = False
             if not empty or self._sent:
                 self.wake()
-            outbox.flush()
+            self._outbox.flush()
 
-    def _read(self) -> tuple[list[tuple[list[bytes], _Message]], bool]:
-        """Some parsed messages, and whether they were the last. One step for many keeps its code in the CPU's cache."""
-        recv, parse, batch, size = self.socket.recv, self._parse, [], 0
+    def _read(self) -> tuple[list[Message], bool]:
+        """Some messages, and whether they were the last. One step for many keeps its code in the CPU's cache."""
+        batch: list[Message] = []
+        recv, room = self.socket.recv, _BATCH_BYTES
         self._sent = False
         try:
-            while size < _BATCH_BYTES:
+            while room > 0:
                 frame = recv(NOW, False)
                 length = len(frame)
-                size += length + _FRAME_BYTES
+                room -= length + _FRAME_BYTES
                 if not frame.more:
                     # One that will be refused for its size is not copied, or a stream of them would pile up.
-                    batch.append(
-                        (self._envelope, parse(frame.bytes if length <= MAX_MESSAGE_BYTES else cast(bytes, frame)))
-                    )
-                    self._envelope, self._cut = [], False
+                    batch.append((self._envelope, frame.bytes if length <= MAX_MESSAGE_BYTES else cast(bytes, frame)))
+                    if self._envelope:
+                        self._envelope, self._cut = (), False
                 elif len(self._envelope) < MAX_ENVELOPE:
-                    self._envelope.append(frame.bytes)
+                    self._envelope += (frame.bytes,)
                 elif not self._cut:
                     self._cut = True
                     self.overlong += 1

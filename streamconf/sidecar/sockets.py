@@ -7,8 +7,8 @@ from pathlib import Path
 
 import zmq
 
-from streamconf.errors import EventError, SetupError
-from streamconf.events import MAX_MESSAGE_BYTES, Event, encode
+from streamconf.errors import SetupError
+from streamconf.events import MAX_MESSAGE_BYTES, Event, encode, too_large
 from streamconf.sidecar.addresses import explained, is_loopback, listening
 from streamconf.sidecar.keys import Key
 from streamconf.sidecar.settings import File
@@ -51,7 +51,7 @@ def packed(event: Event) -> bytes:
     """An event's message. One that a sidecar would refuse for its size, or hang up on, raises `EventError`."""
     message = encode(event)
     if len(message) > MAX_MESSAGE_BYTES:
-        raise EventError("too_large", f"the event has {len(message):,} bytes; the limit is {MAX_MESSAGE_BYTES:,}")
+        raise too_large(len(message))
     return message
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from streamconf.evaluation.truth import word_marks
 from streamconf.evaluation.words import best_threshold
-from streamconf.events import Mode, Result
+from streamconf.events import MODES, Mode, Result
 from streamconf.measures import MEASURES, Measure
 from streamconf.model.words import PROBABILITIES, WordScorer, evidence
 from streamconf.training.logistic import expit, fit_logistic, log_losses
@@ -22,8 +22,7 @@ _LEAST_WORDS = 10  # right and wrong each
 def fit_word_scorers(sample: Sequence[Result], options: Options) -> dict[Mode, WordScorer]:
     """For each mode with transcripts: the measure that was asked for if it tells words apart, else the best one."""
     scorers = {}
-    modes: tuple[Mode, ...] = ("si", "sd")
-    for mode in modes:
+    for mode in MODES:
         results = [
             result
             for result in answered(sample, "text")
