@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from streamconf.context.callers import Callers
 from streamconf.context.calls import AFTER_END, Call, Calls
-from streamconf.context.hindsight import Hindsight, Story
+from streamconf.context.groups import Hindsight
+from streamconf.context.hindsight import Story
 from streamconf.engine import Engine
 from streamconf.events import Decision, End, Event, Feedback, Result, Tag, as_event, encode
 from streamconf.model import Model

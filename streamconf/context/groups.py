@@ -1,4 +1,10 @@
-"""The groups of evidence that the context model can be told to do without."""
+"""The groups of evidence that the context model can be told to do without, and the hindsight that it can be given."""
+
+from typing import Literal, get_args
+
+# `later` is the rest of the automated dialog; `operator` is that, and what a human operator did.
+Hindsight = Literal["later", "operator"]
+HINDSIGHTS: tuple[Hindsight, ...] = get_args(Hindsight)
 
 # How the names of each group's features and cues begin. The first that fits counts.
 _BEGINNINGS = {

@@ -6,7 +6,6 @@ on a label, on one of our decisions or on a sensitive turn.
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Literal, get_args
 
 from msgspec import Struct
 from rapidfuzz.distance import Indel
@@ -16,10 +15,6 @@ from streamconf.context.callers import belief
 from streamconf.context.calls import MAX_TAGS, MAX_TURNS
 from streamconf.events import Feedback, Result, Tag, Value
 from streamconf.text import fold
-
-# `later` is the rest of the automated dialog; `operator` is that, and what a human operator did.
-Hindsight = Literal["later", "operator"]
-HINDSIGHTS: tuple[Hindsight, ...] = get_args(Hindsight)
 
 _SOON = 3  # turns in which a caller repeats or corrects an answer
 _RIVALS = 10  # hypotheses

@@ -2,8 +2,6 @@
 
 from math import exp
 
-from rapidfuzz.distance import Levenshtein
-
 from streamconf.events import Result
 from streamconf.text import fold
 
@@ -54,6 +52,8 @@ def word_posteriors(result: Result, scale: float = 1.0) -> list[float] | None:
 
     Lists carry no times, so "the same place" is by alignment with the fewest word edits.
     """
+    from rapidfuzz.distance import Levenshtein  # 3 MB that most sidecars never need
+
     listed = iter(shares(result, scale).items())
     text, own = next(listed, ("", 0.0))
     answer = text.split()

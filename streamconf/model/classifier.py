@@ -2,6 +2,8 @@
 
 import ast
 from collections.abc import Callable, Sequence
+from functools import reduce
+from itertools import chain, islice
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -9,6 +11,7 @@ from msgspec import Meta, Struct
 from streamconf.events import Number
 
 MAX_TREES, MAX_DEPTH = 2000, 16
+_AT_ONCE = 16  # trees in one function; the syntax tree of all would leave the process megabytes larger
 Index = Annotated[int, Meta(ge=0)]
 
 
@@ -77,14 +80,28 @@ class Classifier(Struct, omit_defaults=True):
             )
             return ast.IfExp(test(own.index, ast.Gt(), own.high), at_high, within)
 
-        parts = [_constant(self.bias), *map(term, self.terms), *(tree(root, 0) for root in self.trees)]
-        names = "".join(f"x{index}, " for index in range(inputs))
-        module = ast.parse(f"def log_odds(values):\n [{names}] = values\n return sum(())")
-        (summed,) = (node for node in ast.walk(module) if isinstance(node, ast.Tuple))
-        summed.elts = parts
-        scope: dict[str, Callable[[Sequence[float]], float]] = {}
-        exec(compile(ast.fix_missing_locations(module), "<classifier>", "exec"), {"__builtins__": {"sum": sum}}, scope)
-        return scope["log_odds"]
+        parts = chain([_constant(self.bias)], map(term, self.terms), (tree(root, 0) for root in self.trees))
+        sums = []
+        while some := list(islice(parts, _AT_ONCE)):
+            sums.append(_adding(some, inputs))
+
+        def log_odds(values: Sequence[float]) -> float:
+            total = 0.0
+            for add_up in sums:
+                total += add_up(*values)
+            return total
+
+        return log_odds
+
+
+def _adding(parts: list[ast.expr], inputs: int) -> Callable[..., float]:
+    """A function of x0, x1 and so on, which adds up these expressions."""
+    expression = ast.parse(f"lambda {', '.join(f'x{index}' for index in range(inputs))}: 0", mode="eval")
+    assert isinstance(expression.body, ast.Lambda)
+    expression.body.body = reduce(lambda total, part: ast.BinOp(total, ast.Add(), part), parts)
+    code = compile(ast.fix_missing_locations(expression), "<classifier>", "eval")
+    function: Callable[..., float] = eval(code, {"__builtins__": {}})
+    return function
 
 
 def _constant(number: float) -> ast.expr:

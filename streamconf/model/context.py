@@ -1,6 +1,6 @@
 """The context model: the probability that an answer is right, from the result, the call and the caller."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from math import isnan
 from typing import Annotated
@@ -138,11 +138,10 @@ class ContextScorer(Struct, tag="context"):
         for judge in self.judges.values():
             judge.check()
 
-    def prepare(self, result: Result) -> Iterator[None]:
-        if (judge := self.judges.get(result.mode or "si")) is not None:
-            for name in judge.numbers:
-                if name in MEASURED:
-                    yield from judge.senses.measures.get(name, MEASURED[name]).prepare(result)
+    def measured(self, mode: Mode) -> list[Measure]:
+        if (judge := self.judges.get(mode)) is None:
+            return []
+        return [judge.senses.measures.get(name, MEASURED[name]) for name in judge.numbers if name in MEASURED]
 
     def __str__(self) -> str:
         reranks = any(judge.senses.rerank for judge in self.judges.values())

@@ -1,18 +1,16 @@
 """The model: a scorer, a threshold table and a policy, all plain data."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import get_args
 
 from msgspec import Struct
 
 from streamconf.context.answers import answer
 from streamconf.context.calls import Call
-from streamconf.context.hindsight import Hindsight
+from streamconf.context.groups import Hindsight
 from streamconf.errors import ModelError
-from streamconf.events import Decision, Hypothesis, Lattice, Mode, Result, Target, WordConfidence
+from streamconf.events import MODES, Decision, Hypothesis, Lattice, Mode, Result, Target, WordConfidence
 from streamconf.measures import Measure
 from streamconf.model import file
 from streamconf.model.context import ContextScorer
@@ -21,7 +19,7 @@ from streamconf.model.provenance import Provenance
 from streamconf.model.reference import Reference
 from streamconf.model.scorer import INPUTS, MeasureScorer
 from streamconf.model.table import Lookup, Partition, Table
-from streamconf.model.words import WordScorer, word_confidences
+from streamconf.model.words import PROBABILITIES, WordScorer, word_confidences
 
 
 class Model(Struct, dict=True, omit_defaults=True):
@@ -93,28 +91,32 @@ class Model(Struct, dict=True, omit_defaults=True):
         """The score inputs that every training result had, and that this one has not."""
         return [name for name in self.requires.get(self.scorer.kind(result), ()) if not INPUTS[name](result)]
 
+    def measures(self, mode: Mode, *, words: bool = False) -> list[Measure]:
+        """All that are taken of a result in this mode, to decide it or to watch for drift."""
+        signals = self.reference.signals.get(mode, ()) if self.reference else ()
+        found = [*self.scorer.measured(mode), *self.table.measures.values(), *(signal.measure for signal in signals)]
+        if words:
+            found += [self.words[mode].measure] if mode in self.words else PROBABILITIES
+        return found
+
     @cached_property
     def reads_lattices(self) -> bool:
         """Apart from word confidences."""
-        return self.warm_up()
+        return any(measure.name == "lattice" for mode in MODES for measure in self.measures(mode))
 
-    def warm_up(self, *, words: bool = False) -> bool:
-        """Load what lattices need, and say if this model reads them. Left to the first, that would stall a sidecar."""
-        lattice = Lattice([0], [1], ["a"], [0.0])
-        for mode in get_args(Mode):
-            deque(self.prepare(Result(call="-", mode=mode, nbest=[Hypothesis("a")], lattice=lattice), words=words), 0)
-        return bool(vars(lattice))  # where its posteriors are kept
+    def warm_up(self, *, words: bool = False) -> None:
+        """Load the libraries that its measures need. Left to the first result, that would stall a sidecar."""
+        result = Result(call="-", nbest=[Hypothesis("a", 0.0)], lattice=Lattice([0], [1], ["a"], [0.0]))
+        for mode in MODES:
+            for measure in self.measures(mode, words=words):
+                measure(result)
+                if words:
+                    measure.words(result)
 
     def prepare(self, result: Result, *, words: bool = False) -> Iterator[None]:
         """Do the slow work for a large lattice in short slices, so that `decide` is quick."""
-        yield from self.scorer.prepare(result)
-        for measure in self.table.measures.values():
+        for measure in self.measures(result.mode or "si", words=words):
             yield from measure.prepare(result)
-        if words:
-            trained = self.words.get(result.mode or "si")
-            yield from (trained.measure if trained else Measure("lattice")).prepare(result)
-        for signal in self.reference.signals.get(result.mode or "si", ()) if self.reference else ():
-            yield from signal.measure.prepare(result)
 
     def decide(self, result: Result, call: Call, turn: int, attempt: int, *, words: bool = False) -> Decision:
         """The decision for a result, given its call as it stood before. Changes nothing. Doubt never accepts."""

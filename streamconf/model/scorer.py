@@ -1,6 +1,6 @@
 """Scoring by one measure, and the score inputs that a model may insist on."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from msgspec import Struct
 
@@ -59,9 +59,8 @@ class MeasureScorer(Struct, tag="measure"):
     def check(self) -> None:
         """Its types leave nothing to check."""
 
-    def prepare(self, result: Result) -> Iterator[None]:
-        if (measure := self.measures.get(result.mode or "si")) is not None:
-            yield from measure.prepare(result)
+    def measured(self, mode: Mode) -> list[Measure]:
+        return [self.measures[mode]] if mode in self.measures else []
 
     def __str__(self) -> str:
         if len(set(self.measures.values())) == 1:

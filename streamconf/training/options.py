@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import isfinite
 
-from streamconf.context.groups import GROUPS
-from streamconf.context.hindsight import HINDSIGHTS, Hindsight
+from streamconf.context.groups import GROUPS, HINDSIGHTS, Hindsight
 from streamconf.errors import TrainingError
 from streamconf.evaluation.spelling import Spellings
 from streamconf.events import Target
