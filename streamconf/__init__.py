@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from streamconf.formats.labels import with_labels
     from streamconf.formats.log import read_log
     from streamconf.model import Model
-    from streamconf.sidecar.client import Client
-    from streamconf.sidecar.publisher import Publisher
+    from streamconf.sidecar.clients.client import Client
+    from streamconf.sidecar.clients.publisher import Publisher
     from streamconf.sidecar.server import Sidecar
     from streamconf.training.trainer import train
 
@@ -34,11 +34,11 @@ __all__ = [
 
 # Each name loads when it is first used, so that a sidecar never pays for numpy, nor a trainer for ZeroMQ.
 _HOMES = {
-    "Client": "sidecar.client",
+    "Client": "sidecar.clients.client",
     "Decision": "events",
     "Engine": "engine",
     "Model": "model",
-    "Publisher": "sidecar.publisher",
+    "Publisher": "sidecar.clients.publisher",
     "Sidecar": "sidecar.server",
     "Spellings": "evaluation.spelling",
     "StreamconfError": "errors",

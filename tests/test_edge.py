@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from streamconf import Model, Sidecar
-from streamconf.sidecar.config import read_settings
-from streamconf.sidecar.metrics import exposition
+from streamconf.sidecar.daemon.config import read_settings
+from streamconf.sidecar.monitoring.metrics import exposition
 from streamconf.sidecar.server import COUNTS
 from streamconf.sidecar.settings import ABOUT
 

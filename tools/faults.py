@@ -30,8 +30,8 @@ from streamconf.errors import ModelError
 from streamconf.events import MAX_MESSAGE_BYTES
 from streamconf.files import replacing
 from streamconf.model import Model
-from streamconf.sidecar.inquiry import ask, fetch
-from streamconf.sidecar.sockets import MAX_FRAME_BYTES
+from streamconf.sidecar.monitoring.inquiry import ask, fetch
+from streamconf.sidecar.zeromq.sockets import MAX_FRAME_BYTES
 from tools.served import Served
 from tools.synthetic import CITIES, calls
 

@@ -27,10 +27,10 @@ from streamconf.context.callers import Callers
 from streamconf.context.recorded import Decided, Opening
 from streamconf.events import Hypothesis, Result
 from streamconf.formats.journal import Mark, files, records
-from streamconf.sidecar.inquiry import ask
-from streamconf.sidecar.publisher import Publisher
-from streamconf.sidecar.state import hashing_key
-from streamconf.sidecar.store import FILE_NAME
+from streamconf.hashing import hashing_key
+from streamconf.sidecar.clients.publisher import Publisher
+from streamconf.sidecar.monitoring.inquiry import ask
+from streamconf.sidecar.storage.sqlite import FILE_NAME
 from tools.served import Served, traffic
 
 

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from streamconf import Model
 from streamconf.events import Event, Result, encode
-from streamconf.sidecar.inquiry import ask
+from streamconf.sidecar.monitoring.inquiry import ask
 from tools.kills import sample_model
 from tools.served import Served, traffic
 

@@ -17,9 +17,9 @@ from streamconf.engine import Engine
 from streamconf.errors import EventError
 from streamconf.events import Ack, Decision, End, Error, Event, Ping, Reply, Result
 from streamconf.model import Model
-from streamconf.sidecar.histories import SAVE_EVERY, Histories
-from streamconf.sidecar.journal import Journal
 from streamconf.sidecar.sequences import Sequences
+from streamconf.sidecar.storage.histories import SAVE_EVERY, Histories
+from streamconf.sidecar.storage.journal import Journal
 from streamconf.sidecar.unpacking import Unfinished
 
 Answer = Callable[[Reply], None]

@@ -13,16 +13,17 @@ from typing import Any, Self
 from streamconf.errors import SetupError, require
 from streamconf.events import Decision, Event
 from streamconf.model import Model
-from streamconf.sidecar import dispatcher, models, peers
+from streamconf.sidecar import dispatcher, models
 from streamconf.sidecar.addresses import host_and_port, is_loopback, written
+from streamconf.sidecar.assembly import open_dispatcher
 from streamconf.sidecar.dispatcher import Dispatcher
-from streamconf.sidecar.health import start_health
-from streamconf.sidecar.links import Links
 from streamconf.sidecar.models import ModelFile, Models
+from streamconf.sidecar.monitoring.health import start_health
+from streamconf.sidecar.monitoring.status import Status, Tally
 from streamconf.sidecar.outgoing import decision_in, outgoing, outgoing_result, raise_refusal
 from streamconf.sidecar.settings import File, Settings
-from streamconf.sidecar.state import open_dispatcher
-from streamconf.sidecar.status import Status, Tally
+from streamconf.sidecar.zeromq import peers
+from streamconf.sidecar.zeromq.links import Links
 
 COUNTS = {
     **dispatcher.COUNTS,
@@ -34,14 +35,8 @@ COUNTS = {
     "calls_evicted": "Live calls that lost their context, for lack of memory",
     "callers_evicted": "Caller histories dropped from memory, for lack of it; a store keeps them",
 }
-ROUTINE = {
-    "messages",
-    "retries",
-    "reloads",
-    "calls_expired",
-    "callers_evicted",
-    "peer_disconnects",
-}  # these lose nothing
+# These lose nothing.
+ROUTINE = {"messages", "retries", "reloads", "calls_expired", "callers_evicted", "peer_disconnects"}
 
 _LOOK_EVERY = 0.5  # seconds
 _LOOKS_A_REPORT = 20

@@ -92,7 +92,9 @@ def test_replay_keeps_the_recorded_pace(model, tmp_path, monkeypatch):
     events = [{"type": "result", "call": "c", "time": time} for time in (1000, 1600, 2200)]
     write_log(events, tmp_path / "slow.jsonl")
     waits = []
-    monkeypatch.setattr("streamconf.sidecar.replay.time", SimpleNamespace(monotonic=lambda: 0.0, sleep=waits.append))
+    monkeypatch.setattr(
+        "streamconf.sidecar.clients.replay.time", SimpleNamespace(monotonic=lambda: 0.0, sleep=waits.append)
+    )
     run("replay", tmp_path / "slow.jsonl", "--model", model, "--speed", 2)
     assert waits == [0, 300, 600]
 

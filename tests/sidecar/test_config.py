@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from streamconf.cli import main
 from streamconf.errors import SetupError
-from streamconf.sidecar.config import read_settings
+from streamconf.sidecar.daemon.config import read_settings
 from streamconf.sidecar.settings import ABOUT
 
 BASE = 'threshold = 0.5\nrequests = "ipc://r"\n'

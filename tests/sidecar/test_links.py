@@ -15,10 +15,10 @@ import zmq.auth
 from streamconf import Client, Model, Publisher, Sidecar
 from streamconf.errors import EventError, SetupError
 from streamconf.events import as_event
-from streamconf.sidecar import sockets
-from streamconf.sidecar.keys import Key, make_keys
-from streamconf.sidecar.replay import LiveReplay
-from streamconf.sidecar.sockets import Access
+from streamconf.sidecar.clients.replay import LiveReplay
+from streamconf.sidecar.zeromq import sockets
+from streamconf.sidecar.zeromq.keys import Key, make_keys
+from streamconf.sidecar.zeromq.sockets import Access
 
 MODEL = Model.fixed(0.5)
 ANY_PORT = "tcp://127.0.0.1:*"
@@ -177,7 +177,7 @@ def test_other_endpoints_are_refused(endpoint):
 
 
 async def test_every_way_of_opening_a_socket_passes_the_guard(tmp_path, monkeypatch):
-    for module in ("sockets", "server"):  # loopback plays the part of a network
+    for module in ("zeromq.sockets", "server"):  # loopback plays the part of a network
         monkeypatch.setattr(f"streamconf.sidecar.{module}.is_loopback", lambda host: False)
     with socket.create_server(("127.0.0.1", 0)) as ours:
         own = f"tcp://127.0.0.1:{ours.getsockname()[1]}"

@@ -14,10 +14,11 @@ from prometheus_client.parser import text_string_to_metric_families
 from streamconf import Model, Sidecar
 from streamconf.cli import main
 from streamconf.errors import ModelError, SetupError
-from streamconf.sidecar import log, server
-from streamconf.sidecar.inquiry import fetch
+from streamconf.sidecar import server
+from streamconf.sidecar.daemon import log
 from streamconf.sidecar.models import ModelFile
-from streamconf.sidecar.status import usual_folder
+from streamconf.sidecar.monitoring.inquiry import fetch
+from streamconf.sidecar.monitoring.status import usual_folder
 
 
 def result(call, confidence=0.6):

@@ -62,7 +62,7 @@ def _through_sidecar(folder: Path) -> "_Decided":
     from streamconf.errors import SetupError
     from streamconf.events import Decision
     from streamconf.formats.log import read_log
-    from streamconf.sidecar.replay import LiveReplay
+    from streamconf.sidecar.clients.replay import LiveReplay
 
     events, decisions = f"ipc://{folder}/events", f"ipc://{folder}/decisions"
     options = ["--model", str(folder / "line.model"), "--events", events, "--decisions", decisions]

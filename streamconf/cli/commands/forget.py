@@ -21,8 +21,8 @@ def forget(caller: str, config: Path | None, **options: str | None) -> None:
     history. Exits with 1 if the store held nothing under that id.
     """
     from streamconf.cli.output import note, say
-    from streamconf.sidecar.config import read_settings
-    from streamconf.sidecar.forgetting import forget_caller
+    from streamconf.sidecar.daemon.config import read_settings
+    from streamconf.sidecar.storage.forgetting import forget_caller
 
     if caller == "-":
         caller = sys.stdin.buffer.read().decode("utf-8-sig", "replace").rstrip("\r\n")

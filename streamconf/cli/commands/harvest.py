@@ -49,8 +49,8 @@ def harvest(
 
     from streamconf.cli.output import note, progress_bar
     from streamconf.harvest import harvester
+    from streamconf.hashing import hashing_key
     from streamconf.model import Model
-    from streamconf.sidecar.state import hashing_key
 
     if key_file and key_file.resolve().is_relative_to(output.resolve()):
         raise click.UsageError("keep --key-file outside the harvest: with it, anyone could try every telephone number")

@@ -12,7 +12,7 @@ def keys(folder: Path, peers: tuple[str, ...]) -> None:
     Run it again to add peers. It never replaces a key.
     """
     from streamconf.cli.output import note, say
-    from streamconf.sidecar.keys import ALLOWED, allowed_keys, make_keys
+    from streamconf.sidecar.zeromq.keys import ALLOWED, allowed_keys, make_keys
 
     if not peers and not allowed_keys(folder):
         peers = ("client",)

@@ -9,7 +9,7 @@ from streamconf.cli.logs import FILE, OUTPUT, ignore_caller_option, logs_argumen
 
 if TYPE_CHECKING:
     from streamconf.events import Decision, Event
-    from streamconf.sidecar.replay import LiveReplay
+    from streamconf.sidecar.clients.replay import LiveReplay
 
 _SHOWN = 10  # missing decisions that are named one by one
 
@@ -53,7 +53,7 @@ def replay(
     from streamconf.formats.log import write_log
     from streamconf.lookahead import with_hindsight
     from streamconf.model import Model
-    from streamconf.sidecar.replay import LiveReplay, paced
+    from streamconf.sidecar.clients.replay import LiveReplay, paced
 
     given = [bool(model), *(bool(live[name]) for name in ("requests", "events", "decisions"))]
     if given not in ([True, False, False, False], [False, True, False, False], [False, False, True, True]):

@@ -34,9 +34,9 @@ def serve(config: Path | None, **options: Any) -> None:
     """
     import asyncio
 
-    from streamconf.sidecar.config import read_settings
-    from streamconf.sidecar.log import logging_to
-    from streamconf.sidecar.service import run
+    from streamconf.sidecar.daemon.config import read_settings
+    from streamconf.sidecar.daemon.log import logging_to
+    from streamconf.sidecar.daemon.service import run
 
     source = click.get_current_context().get_parameter_source
     flags = {name: value for name, value in options.items() if source(name) is ParameterSource.COMMANDLINE}

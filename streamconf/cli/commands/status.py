@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from streamconf.sidecar.status import Status
+    from streamconf.sidecar.monitoring.status import Status
 
 
 @click.command()
@@ -19,7 +19,7 @@ def status(addresses: tuple[str, ...], as_json: bool, timeout: float) -> None:
     import msgspec
 
     from streamconf.cli.output import note
-    from streamconf.sidecar.inquiry import ask, find_sidecars
+    from streamconf.sidecar.monitoring.inquiry import ask, find_sidecars
 
     addresses = addresses or tuple(find_sidecars())
     if not addresses:

@@ -16,9 +16,10 @@ from streamconf.context.recorded import Decided, Opening
 from streamconf.errors import SetupError
 from streamconf.events import Decision, Result, as_event
 from streamconf.formats.journal import files, records
-from streamconf.sidecar import journal as module
 from streamconf.sidecar.server import Sidecar
-from tests.sidecar.state.support import (
+from streamconf.sidecar.storage import journal as module
+from streamconf.sidecar.storage import journal_folder
+from tests.sidecar.storage.support import (
     CALLER,
     PIN,
     contents,
@@ -80,7 +81,7 @@ async def test_rotation_keeps_to_the_cap_and_every_file_replays_alone(folder):
 
 
 async def test_another_model_decides_afresh_and_counts_its_own_attempts(folder, monkeypatch):
-    monkeypatch.setattr(module, "FILE_BYTES", 3000)
+    monkeypatch.setattr(journal_folder, "FILE_BYTES", 3000)
     events = [event for event in traffic(3) if not getattr(event, "sensitive", None)]
     async with running(journal=folder) as dispatcher:
         await decide(dispatcher, events)
@@ -100,7 +101,9 @@ async def test_a_replay_follows_the_sidecar_in_which_calls_expired(folder, idle)
 
 
 async def test_no_secret_or_caller_id_is_written_and_the_files_are_private(tmp_path, folder, monkeypatch):
-    monkeypatch.setattr(module, "FILE_BYTES", 3000)  # so that calls are stated again, with their sensitive turns
+    monkeypatch.setattr(
+        journal_folder, "FILE_BYTES", 3000
+    )  # so that calls are stated again, with their sensitive turns
     async with running(journal=folder, words=True) as dispatcher:
         live = await decide(dispatcher, traffic(4))
         digests = {dispatcher.engine.callers.identify(f"{CALLER}{line}")[0] for line in range(1, 6)}
@@ -125,7 +128,7 @@ async def test_a_key_inside_the_journal_is_warned_of(folder, caplog):
 
 @pytest.mark.parametrize("file_bytes", [3000, 2**20])
 async def test_restarts_change_no_decision(tmp_path, folder, monkeypatch, file_bytes):
-    monkeypatch.setattr(module, "FILE_BYTES", file_bytes)
+    monkeypatch.setattr(journal_folder, "FILE_BYTES", file_bytes)
     events, live = list(traffic(5, 120)), []
     for start in range(0, 120, 15):
         async with running(state=tmp_path / "state", journal=folder) as dispatcher:
@@ -136,7 +139,7 @@ async def test_restarts_change_no_decision(tmp_path, folder, monkeypatch, file_b
 
 @pytest.mark.parametrize("file_bytes", [100, 2**20])
 async def test_a_retry_after_a_restart_gets_its_first_decision_under_any_model(folder, monkeypatch, file_bytes):
-    monkeypatch.setattr(module, "FILE_BYTES", file_bytes)
+    monkeypatch.setattr(journal_folder, "FILE_BYTES", file_bytes)
     secret = {"text": PIN, "sensitive": True, "meanings": [{"intent": "pin", "slots": {"pin": 7391}}]}
     events = [result(), result(turn=1, **secret), result(turn=2), result("over")]
     async with running(journal=folder, words=True) as dispatcher:
@@ -158,8 +161,8 @@ async def test_calls_that_went_idle_during_the_downtime_are_not_restored(folder,
 
 
 async def test_a_start_reads_only_the_end_of_the_journal(folder, monkeypatch):
-    monkeypatch.setattr(module, "FILE_BYTES", 3000)
-    monkeypatch.setattr(module, "RESTORE_BYTES", 20_000)
+    monkeypatch.setattr(journal_folder, "FILE_BYTES", 3000)
+    monkeypatch.setattr(journal_folder, "RESTORE_BYTES", 20_000)
     async with running(journal=folder) as dispatcher:
         await decide(dispatcher, [result("quiet"), *traffic(6), result("busy", caller="other")])
     read = []

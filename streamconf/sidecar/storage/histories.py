@@ -8,8 +8,8 @@ from functools import partial
 from itertools import chain
 
 from streamconf.context.callers import Callers, History
-from streamconf.sidecar.store import Observations, Store, StoreError, UnfitStoreError, updated
-from streamconf.sidecar.worker import Worker
+from streamconf.sidecar.storage.store import Observations, Store, StoreError, UnfitStoreError, updated
+from streamconf.sidecar.storage.worker import Worker
 
 SAVE_EVERY = 0.5  # seconds; a crash loses this and one write, and saving more often shows in the 99th percentile
 FRESH = 1.0  # seconds for which a fetched history serves further calls, unaware of other boxes' updates

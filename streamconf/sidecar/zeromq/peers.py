@@ -12,10 +12,10 @@ from zmq.utils.monitor import parse_monitor_message
 
 from streamconf.errors import SetupError
 from streamconf.events import Ack, Decision, Reply, encode
-from streamconf.sidecar.keys import ALLOWED, allowed_keys
-from streamconf.sidecar.pump import Message, Pump
 from streamconf.sidecar.settings import File
-from streamconf.sidecar.sockets import Context, Socket, send
+from streamconf.sidecar.zeromq.keys import ALLOWED, allowed_keys
+from streamconf.sidecar.zeromq.pump import Message, Pump
+from streamconf.sidecar.zeromq.sockets import Context, Socket, send
 
 COUNTS = {
     "undeliverable": "Replies for a client that had gone, or had stopped reading",

@@ -10,8 +10,8 @@ import zmq
 from streamconf.errors import SetupError
 from streamconf.events import MAX_MESSAGE_BYTES, Event, encode, too_large
 from streamconf.sidecar.addresses import explained, is_loopback, listening
-from streamconf.sidecar.keys import Key
 from streamconf.sidecar.settings import File
+from streamconf.sidecar.zeromq.keys import Key
 
 Socket = zmq.Socket[bytes]
 Context = zmq.Context[Socket]

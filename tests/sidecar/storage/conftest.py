@@ -48,4 +48,4 @@ def server(tmp_path_factory):
 def patiently(monkeypatch):
     """Closing gives up on a store after two seconds, which a busy machine can take."""
     for module in "histories", "journal":
-        monkeypatch.setattr(f"streamconf.sidecar.{module}._PATIENCE", 60)
+        monkeypatch.setattr(f"streamconf.sidecar.storage.{module}._PATIENCE", 60)

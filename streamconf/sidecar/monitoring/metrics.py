@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 
 from streamconf.drift import KINDS
 from streamconf.shadow import ShadowReport
-from streamconf.sidecar.status import BOUNDS, Status
+from streamconf.sidecar.monitoring.status import BOUNDS, Status
 
 # These begin at 0: a series that first appears at 1 shows no increase.
 _CODES = ("malformed", "invalid", "too_large", "turn_conflict", "internal")

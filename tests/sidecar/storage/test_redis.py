@@ -7,9 +7,19 @@ import pytest
 
 from streamconf.context.callers import SPAN, Observation
 from streamconf.errors import SetupError
-from streamconf.sidecar.fleet import RedisStore
-from streamconf.sidecar.store import StoreError
-from tests.sidecar.state.support import CALLER, decide, end, in_process, result, results_before, running, traffic, until
+from streamconf.sidecar.storage.redis import RedisStore
+from streamconf.sidecar.storage.store import StoreError
+from tests.sidecar.storage.support import (
+    CALLER,
+    decide,
+    end,
+    in_process,
+    result,
+    results_before,
+    running,
+    traffic,
+    until,
+)
 
 KEY, SEEN = bytes(32), Observation(0.5)
 
@@ -82,7 +92,7 @@ async def test_a_save_whose_answer_is_lost_counts_once(box, monkeypatch):
 
 async def test_under_load_every_update_counts_once(box, monkeypatch):
     monkeypatch.setattr("streamconf.sidecar.dispatcher.SAVE_EVERY", 0.001)
-    monkeypatch.setattr("streamconf.sidecar.histories.FRESH", 0)
+    monkeypatch.setattr("streamconf.sidecar.storage.histories.FRESH", 0)
 
     async def phone(caller):
         for call in range(SPAN):
@@ -128,8 +138,8 @@ async def test_a_dead_server_stops_no_start_and_is_caught_up_later(box, server, 
 
 
 async def test_a_hung_server_costs_a_call_one_deadline_and_holds_up_nothing_else(box, server, monkeypatch):
-    monkeypatch.setattr("streamconf.sidecar.fleet._TIMEOUT", 3600)
-    monkeypatch.setattr("streamconf.sidecar.histories._PATIENCE", 3600)
+    monkeypatch.setattr("streamconf.sidecar.storage.redis._TIMEOUT", 3600)
+    monkeypatch.setattr("streamconf.sidecar.storage.histories._PATIENCE", 3600)
     replies = []
     async with box(store_deadline=0.01) as dispatcher:
         server.process.send_signal(signal.SIGSTOP)

@@ -11,7 +11,7 @@ import zmq
 from streamconf.events import Event
 from streamconf.sidecar.outgoing import outgoing
 from streamconf.sidecar.settings import File
-from streamconf.sidecar.sockets import Access, new_context, packed, send
+from streamconf.sidecar.zeromq.sockets import Access, new_context, packed, send
 
 
 class Publisher:

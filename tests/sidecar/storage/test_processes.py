@@ -3,7 +3,7 @@
 import pytest
 
 from streamconf.events import as_event
-from tests.sidecar.state.support import CALLER, contents, end, result
+from tests.sidecar.storage.support import CALLER, contents, end, result
 from tools import kills
 from tools.served import Served
 

@@ -15,8 +15,8 @@ from pathlib import Path
 import msgspec
 
 from streamconf.sidecar.addresses import explained, host_and_port, listening, written
+from streamconf.sidecar.monitoring.status import Status
 from streamconf.sidecar.settings import Settings
-from streamconf.sidecar.status import Status
 
 _WITHIN = 5.0  # seconds for a whole exchange
 _MAX_HEAD = 16_384  # bytes of a request
@@ -38,7 +38,7 @@ async def start_health(
         stack.callback(server.close)
     if not settings.metrics:
         return None
-    import_module("streamconf.sidecar.metrics")  # now, and not at the first scrape, while calls wait
+    import_module("streamconf.sidecar.monitoring.metrics")  # now, and not at the first scrape, while calls wait
     with explained(f"serve metrics on {settings.metrics}"):
         server = await asyncio.start_server(_Answerer(page, stack), *host_and_port(settings.metrics), limit=_MAX_HEAD)
     stack.callback(server.close)
@@ -91,7 +91,7 @@ def _page(status: Callable[[], Status], counts: Mapping[str, str], path: bytes) 
     if path == b"/status":
         return HTTPStatus.OK, "application/json", msgspec.json.encode(status())
     if path == b"/metrics":
-        from streamconf.sidecar.metrics import exposition
+        from streamconf.sidecar.monitoring.metrics import exposition
 
         return HTTPStatus.OK, _TEXT, exposition(status(), counts)
     return HTTPStatus.NOT_FOUND, _TEXT, b"there are /metrics, /healthz, /readyz and /status\n"

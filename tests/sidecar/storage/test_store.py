@@ -12,10 +12,10 @@ from click.testing import CliRunner
 from streamconf.cli import main
 from streamconf.context.callers import Callers, History, Observation
 from streamconf.errors import SetupError
-from streamconf.sidecar import histories
-from streamconf.sidecar.state import hashing_key
-from streamconf.sidecar.store import FILE_NAME, SqliteStore
-from tests.sidecar.state.support import CALLER, contents, decide, end, result, results_before, running, until
+from streamconf.hashing import hashing_key
+from streamconf.sidecar.storage import histories
+from streamconf.sidecar.storage.sqlite import FILE_NAME, SqliteStore
+from tests.sidecar.storage.support import CALLER, contents, decide, end, result, results_before, running, until
 
 KEY, SEEN, DAY = bytes(32), Observation(0.5), 86_400
 
@@ -191,7 +191,7 @@ async def test_forgetting_beside_a_running_sidecar_leaves_no_trace(tmp_path, cap
 
 
 async def test_forgetting_in_a_fleet_by_the_sidecars_own_file(tmp_path, server, monkeypatch):
-    monkeypatch.setattr("streamconf.sidecar.forgetting.FRESH", 0)
+    monkeypatch.setattr("streamconf.sidecar.storage.forgetting.FRESH", 0)
     (tmp_path / "sidecar.toml").write_text(f'store = "{server.url}"\nkey_file = "key"\nthreshold = 0.5\n')
     async with running(store=server.url, key_file=tmp_path / "key") as dispatcher:
         await decide(dispatcher, [result(), result("other", caller="other")])

@@ -13,10 +13,10 @@ import zmq
 from streamconf.context.recorded import Decided, Opening
 from streamconf.errors import SetupError
 from streamconf.events import Ack, Decision, Error, Event, Ping, Reply, Result, encode
+from streamconf.sidecar.clients.publisher import Publisher
 from streamconf.sidecar.outgoing import decode_reply, outgoing
-from streamconf.sidecar.publisher import Publisher
 from streamconf.sidecar.settings import File
-from streamconf.sidecar.sockets import Access, new_context, send
+from streamconf.sidecar.zeromq.sockets import Access, new_context, send
 
 # Together these keep what is in flight far below any queue's limit, where ZeroMQ would drop it.
 _WINDOW = 64  # replies awaited

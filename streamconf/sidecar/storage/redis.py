@@ -11,7 +11,7 @@ import msgspec
 
 from streamconf.context.callers import History
 from streamconf.errors import SetupError, require
-from streamconf.sidecar.store import (
+from streamconf.sidecar.storage.store import (
     VERSION,
     Observations,
     StoreError,

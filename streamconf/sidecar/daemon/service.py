@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from streamconf.model import Model, Policy
 from streamconf.sidecar.addresses import is_live, remove_stale
+from streamconf.sidecar.daemon.systemd import feed_watchdog, notify
+from streamconf.sidecar.monitoring.status import usual_folder
 from streamconf.sidecar.server import Sidecar
 from streamconf.sidecar.settings import File, ServiceSettings, Settings
-from streamconf.sidecar.status import usual_folder
-from streamconf.sidecar.systemd import feed_watchdog, notify
 
 _MAX_SOCKET_PATH = 103  # bytes, on macOS; Linux takes a few more
 

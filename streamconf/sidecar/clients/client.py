@@ -14,9 +14,9 @@ from streamconf.context.answers import answer
 from streamconf.errors import SetupError
 from streamconf.events import Decision, End, Event, Reply
 from streamconf.sidecar.outgoing import decision_in, decode_reply, outgoing, outgoing_result, raise_refusal
-from streamconf.sidecar.pump import Message, Pump
 from streamconf.sidecar.settings import File
-from streamconf.sidecar.sockets import Access, Socket, new_context, packed
+from streamconf.sidecar.zeromq.pump import Message, Pump
+from streamconf.sidecar.zeromq.sockets import Access, Socket, new_context, packed
 
 _MAX_CALLS = 100_000  # whose turns are numbered; past this, the longest idle is forgotten
 

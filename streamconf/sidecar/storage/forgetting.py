@@ -7,10 +7,11 @@ from pathlib import Path
 from streamconf.context.callers import Callers
 from streamconf.errors import SetupError
 from streamconf.formats.journal import files
-from streamconf.sidecar.histories import FRESH
+from streamconf.hashing import hashing_key
 from streamconf.sidecar.settings import Settings
-from streamconf.sidecar.state import hashing_key, key_path, open_store
-from streamconf.sidecar.store import FILE_NAME
+from streamconf.sidecar.storage.histories import FRESH
+from streamconf.sidecar.storage.places import key_path, open_store
+from streamconf.sidecar.storage.sqlite import FILE_NAME
 
 _PATIENCE = 30.0  # seconds, for a store that sidecars are writing
 

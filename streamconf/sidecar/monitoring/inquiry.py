@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from streamconf.sidecar.addresses import host_and_port, is_live
-from streamconf.sidecar.status import Status, usual_folder
+from streamconf.sidecar.monitoring.status import Status, usual_folder
 
 INSTALLED = Path("/run/streamconf")  # the systemd unit's runtime folder
 _MAX_BYTES = 2**20

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import zmq
 
 from streamconf.events import MAX_MESSAGE_BYTES
-from streamconf.sidecar.sockets import NOW, Socket, send
+from streamconf.sidecar.zeromq.sockets import NOW, Socket, send
 
 MAX_ENVELOPE = 8  # frames before a message's last one; any more are dropped
 

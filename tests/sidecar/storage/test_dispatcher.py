@@ -10,8 +10,18 @@ from streamconf.events import Ack, Decision, as_event
 from streamconf.measures import Measure
 from streamconf.sidecar import dispatcher as module
 from streamconf.sidecar.sequences import MAX_SOURCES, Sequences
-from streamconf.sidecar.store import SqliteStore
-from tests.sidecar.state.support import MODEL, decide, end, in_process, result, results_before, running, traffic, until
+from streamconf.sidecar.storage.sqlite import SqliteStore
+from tests.sidecar.storage.support import (
+    MODEL,
+    decide,
+    end,
+    in_process,
+    result,
+    results_before,
+    running,
+    traffic,
+    until,
+)
 
 BY_LATTICE = Model.fixed(0.5, Measure("lattice"))
 

@@ -12,12 +12,12 @@ import zmq
 from streamconf.errors import EventError
 from streamconf.events import Decision, Error, Event, Reply, decode, encode
 from streamconf.sidecar.dispatcher import Answer, Dispatcher
-from streamconf.sidecar.keys import Key
-from streamconf.sidecar.peers import Broadcast, Gate, Subscription, watching
-from streamconf.sidecar.pump import Message, Outbox, Pump
 from streamconf.sidecar.settings import Settings
-from streamconf.sidecar.sockets import Access, Socket, new_context
 from streamconf.sidecar.unpacking import LARGE, Unfinished, begin
+from streamconf.sidecar.zeromq.keys import Key
+from streamconf.sidecar.zeromq.peers import Broadcast, Gate, Subscription, watching
+from streamconf.sidecar.zeromq.pump import Message, Outbox, Pump
+from streamconf.sidecar.zeromq.sockets import Access, Socket, new_context
 
 STOP_WITHIN = 5.0  # seconds for which a sidecar that is told to stop goes on answering what has arrived
 _QUIET = 0.05  # seconds without a message, after which none is taken to be on its way

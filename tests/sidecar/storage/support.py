@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from streamconf import Engine, Model
 from streamconf.context.features import DERIVED
 from streamconf.events import Decision, as_event
+from streamconf.sidecar.assembly import open_dispatcher
 from streamconf.sidecar.settings import Settings
-from streamconf.sidecar.state import open_dispatcher
 
 CALLER, PIN = "+15555550123", "seven three nine one"
 

@@ -1,0 +1,1 @@
+"""What `serve` adds to a `Sidecar`: configuration, signals, a log and systemd."""

@@ -1,0 +1,1 @@
+"""How a sidecar is doing, and the ways to ask it."""

@@ -1,0 +1,1 @@
+"""What outlasts the process: caller history and the journal."""
