@@ -131,6 +131,11 @@ class Result(Event, tag="result", kw_only=True):
         """The recognizer's answer, or an empty string."""
         return self.nbest[0].text if self.nbest else ""
 
+    @property
+    def ok(self) -> bool:
+        """Whether the recognizer reports neither silence nor a failure to match."""
+        return self.status is None or self.status == "ok"
+
 
 class Tag(Event, tag="tag", kw_only=True):
     """Anything that happened in the call. Without a value, that it happened is all there is to know."""

@@ -20,8 +20,9 @@ import numpy as np
 
 from streamconf.cli.output import say, show_table
 from streamconf.errors import StreamconfError
+from streamconf.evaluation.alignment import mark_words
 from streamconf.evaluation.rejection import Rejection, rejection_rates
-from streamconf.evaluation.words import best_threshold, mark_words, word_figures
+from streamconf.evaluation.words import best_threshold, word_figures
 from streamconf.events import Hypothesis, Label, Lattice, Result, Word
 from streamconf.formats.log import read_log
 from streamconf.formats.slf import read_slf

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
+from streamconf.checking.findings import Findings
+from streamconf.checking.survey import Contents, Score
 from streamconf.cli.output import percent, say, show_table
-from streamconf.evaluation.checking import Findings
-from streamconf.evaluation.survey import Contents, Score
 
 _NAMED = 6
 _TALLIES = {"status": "Status", "mode": "Modes", "recognizer": "Recognizers", "state": "States", "features": "Features"}

@@ -6,6 +6,7 @@ from itertools import islice
 from streamconf.evaluation import tables, verdict
 from streamconf.evaluation.charts import Series, ca_fa_chart, reliability_chart, templates
 from streamconf.evaluation.figures import RECALL, Evaluation
+from streamconf.text import counted
 
 _GROUPS = 100  # rows of a breakdown
 _PARTITION_CHARTS = 12
@@ -22,6 +23,7 @@ def render_report(evaluation: Evaluation, sources: Sequence[str] = ()) -> str:
         sources=sources,
         tables=tables,
         verdict=verdict,
+        counted=counted,
         groups=_GROUPS,
         recall=RECALL,
         curves=ca_fa_chart(series, budget=whole[0] if whole else None),

@@ -88,5 +88,5 @@ class Trial:
                 self.changed.offer(harms, result, (decision, right), (rival, was_right))
 
     def _is_right(self, result: Result, decision: Decision) -> bool:
-        answered = (result.status or "ok") == "ok" and (decision.rank > 0 or has_answer(result, decision.target))
+        answered = result.ok and (decision.rank > 0 or has_answer(result, decision.target))
         return answered and is_right(result, decision.target, decision.rank, self._spellings)

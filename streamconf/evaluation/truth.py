@@ -1,8 +1,8 @@
 """Whether an answer is right, by its result's label."""
 
 from streamconf.context.features import category
+from streamconf.evaluation.alignment import mark_words
 from streamconf.evaluation.spelling import Spellings
-from streamconf.evaluation.words import mark_words
 from streamconf.events import Label, Meaning, Result, Target
 from streamconf.text import fold
 

@@ -6,6 +6,7 @@ from streamconf.evaluation.comparison import Comparison, Difference
 from streamconf.evaluation.figures import Evaluation
 from streamconf.evaluation.intervals import MIN_CALLERS
 from streamconf.evaluation.tallies import BudgetTally, Interval
+from streamconf.text import counted
 
 Tone = Literal["good", "unsure", "bad"]
 
@@ -68,10 +69,6 @@ def share(rate: float | None, interval: Interval = None, digits: int = 1) -> str
 def points(difference: Difference) -> str:
     """Such as "+1.5 points (+0.2 to +2.8)"."""
     return f"{100 * difference.rate:+.1f} points{_between(difference.interval, '+.1f')}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _between(interval: Interval, style: str) -> str:

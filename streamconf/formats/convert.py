@@ -17,7 +17,8 @@ from streamconf.formats.rows import read_rows
 from streamconf.formats.slf import NodeTimes, read_slf
 from streamconf.formats.stm import References
 from streamconf.formats.turns import Segment, TurnJoiner, checked
-from streamconf.formats.vendors import RecognizerError, Scale
+from streamconf.formats.vendors import RecognizerError
+from streamconf.formats.vendors.node import Scale
 
 PAUSE = 1.0  # seconds: above the silence at which recognizers settle a segment, below a prompt between two answers
 

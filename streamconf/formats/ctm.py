@@ -6,11 +6,12 @@ from typing import cast
 
 from streamconf.errors import InputError
 from streamconf.events import Hypothesis, Label, Result, Word
-from streamconf.formats.log import PathLike
+from streamconf.files import PathLike
 from streamconf.formats.stm import Reference, References, call_of, records, untagged
 from streamconf.formats.tokens import spoken
 from streamconf.formats.turns import checked
-from streamconf.formats.vendors import Scale, heard, rescale
+from streamconf.formats.vendors import heard
+from streamconf.formats.vendors.node import Scale, rescale
 
 _MAX_WORDS = 5000  # of a result
 

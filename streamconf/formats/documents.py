@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from streamconf.errors import InputError
-from streamconf.formats.log import PathLike, opened
+from streamconf.files import PathLike, opened
 
 MAX_PAYLOAD = 64 * 2**20  # characters: hours of a vendor's batch transcript, with alternatives
 

@@ -9,8 +9,8 @@ import msgspec
 
 from streamconf.errors import InputError
 from streamconf.events import MAX_LINKS, Lattice
+from streamconf.files import PathLike
 from streamconf.formats.documents import lines
-from streamconf.formats.log import PathLike
 from streamconf.formats.tokens import spoken
 
 ACOUSTIC_SCALE = 0.1  # what Kaldi's decoders assume; chain models use 1

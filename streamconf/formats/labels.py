@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from streamconf.errors import InputError
 from streamconf.events import Event, Label, Result, Value
-from streamconf.formats.log import PathLike
+from streamconf.files import PathLike
 from streamconf.formats.sheets import ROW_ID, numbered, row_id
 from streamconf.formats.tables import Row, read_table
 from streamconf.text import fold

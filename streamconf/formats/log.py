@@ -4,34 +4,19 @@ import gzip
 import heapq
 import os
 import sys
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from operator import itemgetter
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
 import msgspec
 
 from streamconf.errors import EventError, InputError
 from streamconf.events import MAX_MESSAGE_BYTES, Event, decode_json
-from streamconf.files import replacing
+from streamconf.files import PathLike, opened, replacing
 from streamconf.formats import journal
 
-PathLike = str | os.PathLike[str]
 _Line = tuple[float, Event | EventError, PathLike, int]
-
-
-@contextmanager
-def opened(path: PathLike) -> Iterator[IO[str]]:
-    """A UTF-8 text file, gunzipped if it is named so. Whatever stops the reading becomes an `InputError`."""
-    try:
-        with (gzip.open if Path(path).suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-            yield cast(IO[str], file)
-    except UnicodeError:
-        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 
 
 def scan_log(path: PathLike) -> Iterator[tuple[int, Event | EventError]]:

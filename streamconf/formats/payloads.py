@@ -11,7 +11,8 @@ import msgspec
 from streamconf.errors import InputError
 from streamconf.events import Result
 from streamconf.formats.turns import Segment, TurnJoiner, checked
-from streamconf.formats.vendors import ForeignError, Node, Reader, RecognizerError, Scale
+from streamconf.formats.vendors import ForeignError, Reader, RecognizerError
+from streamconf.formats.vendors.node import Node, Scale
 
 __all__ = ["PAYLOAD_FORMATS", "RecognizerError", "TurnReader", "read_payload", "read_segments"]
 

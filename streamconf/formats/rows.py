@@ -7,10 +7,10 @@ from typing import Any
 
 from streamconf.errors import InputError
 from streamconf.events import Hypothesis, Label, Meaning, Result, Value
-from streamconf.formats.log import PathLike
+from streamconf.files import PathLike
 from streamconf.formats.tables import Row, read_table
 from streamconf.formats.turns import checked
-from streamconf.formats.vendors import Scale, rescale
+from streamconf.formats.vendors.node import Scale, rescale
 
 _SYNONYMS = {
     "call": ("call_id", "callid", "call_sid", "callsid", "session", "session_id"),

@@ -8,8 +8,8 @@ import msgspec
 
 from streamconf.errors import InputError
 from streamconf.events import MAX_LINKS, Lattice
+from streamconf.files import PathLike
 from streamconf.formats.documents import lines
-from streamconf.formats.log import PathLike
 from streamconf.formats.tokens import spoken
 
 NodeTimes = Literal["start", "end"]

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from streamconf.errors import InputError
+from streamconf.files import PathLike
 from streamconf.formats.documents import lines
-from streamconf.formats.log import PathLike
 from streamconf.text import fold
 
 _TOKEN = re.compile(r"[{}]|[^\s{}]+")

@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from streamconf.errors import InputError
+from streamconf.files import PathLike
 from streamconf.formats.documents import lines
-from streamconf.formats.log import PathLike
 
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 50  # how far down the header may stand

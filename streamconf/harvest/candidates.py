@@ -30,13 +30,14 @@ def utterance(result: Result, decision: Decision, model: Model, spellings: Spell
     if confidence is None or not fold(decision.text) or (decision.rank and model.target == "meaning"):
         return []
     right = is_right(result, "text", decision.rank, spellings) if is_labelled(result, "text") else None
-    return [Piece(confidence, confidence, _probability(result, decision, model), right)]
+    probability = model.probability(result, decision) if model.target == "text" else None
+    return [Piece(confidence, confidence, probability, right)]
 
 
 def words(result: Result, model: Model, spellings: Spellings, min_seconds: float) -> tuple[list[Timed], list[Piece]]:
     """The recognizer's own answer, a piece for each word: only it has times. Nothing without times and confidences."""
     scorer = model.words.get(result.mode or "si")
-    timed = timed_words(result) if (result.status or "ok") == "ok" else []
+    timed = timed_words(result) if result.ok else []
     rated = timed and word_confidences(result, scorer)
     if not rated:
         return [], []
@@ -47,14 +48,3 @@ def words(result: Result, model: Model, spellings: Spellings, min_seconds: float
         Piece(own, level, own if scorer else None, all(marks[part] for part in word.parts) if marks else None)
         for word, own, level in zip(timed, confidences, levels(timed, confidences, min_seconds), strict=True)
     ]
-
-
-def _probability(result: Result, decision: Decision, model: Model) -> float | None:
-    """That the text is right. A raw measure is calibrated only from the model's threshold up."""
-    if model.target != "text" or model.reference is None or decision.confidence is None:
-        return None
-    known = model.reference.calibrations
-    if known is None:
-        return decision.confidence
-    curve = known.get(decision.partition or "") or known.get(model.scorer.kind(result))
-    return curve(decision.confidence) if curve and decision.action == "accept" else None

@@ -1,6 +1,5 @@
 """Harvesting from end to end: a log in, a manifest and a Kaldi data directory out."""
 
-import os
 import secrets
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
@@ -20,6 +19,7 @@ from streamconf.engine import Engine
 from streamconf.errors import InputError, ModelError, SetupError
 from streamconf.evaluation.truth import is_labelled
 from streamconf.events import Decision, Event, Result
+from streamconf.files import PathLike
 from streamconf.harvest import candidates
 from streamconf.harvest.candidates import Piece
 from streamconf.harvest.folder import new_folder
@@ -52,9 +52,7 @@ class Harvest(Struct):
     files: list[str] = []
 
 
-def harvest(
-    events: Iterable[Event | Mapping[str, Any]], model: Model, folder: str | os.PathLike[str], **options: Any
-) -> Harvest:
+def harvest(events: Iterable[Event | Mapping[str, Any]], model: Model, folder: PathLike, **options: Any) -> Harvest:
     """Write the most trustworthy speech of a log into a folder that is new or empty. See `Options` for the keywords.
 
     If nothing can be kept, `InputError` says why. After any error, the folder is as it was.

@@ -13,19 +13,14 @@ class Estimate:
     """The expected FA/all of a model's latest decisions: each accept counts as its chance of being wrong."""
 
     def __init__(self, model: Model) -> None:
-        self._reference = model.reference
-        self._calibrations = self._reference and self._reference.calibrations
-        self._kind, self._id = model.scorer.kind, model.id
+        self._model, self._id = model, model.id
         self._steps: deque[float] = deque(maxlen=_STEPS)
         self._wrong, self._count = 0.0, 0
 
     def add(self, result: Result, decision: Decision) -> None:
         if decision.model != self._id:  # replayed from a journal: its confidence is on another model's scale
             return
-        if decision.action == "accept" and (right := decision.confidence) is not None:
-            known = self._calibrations
-            if known and (calibration := known.get(decision.partition or "") or known.get(self._kind(result))):
-                right = calibration(right)
+        if decision.action == "accept" and (right := self._model.probability(result, decision)) is not None:
             self._wrong += 1 - right
         self._count += 1
         if self._count == STEP:
@@ -38,4 +33,4 @@ class Estimate:
 
     @property
     def rate(self) -> float | None:
-        return (sum(self._steps) + self._wrong) / self.results if self._reference and self.results else None
+        return (sum(self._steps) + self._wrong) / self.results if self._model.reference and self.results else None

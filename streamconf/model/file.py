@@ -1,6 +1,5 @@
 """The model file: one MessagePack map, with versions and a checksum around the model."""
 
-import os
 from collections.abc import Callable
 from hashlib import sha256
 from pathlib import Path
@@ -10,7 +9,7 @@ import msgspec
 
 from streamconf.context import features
 from streamconf.errors import ModelError
-from streamconf.files import replacing
+from streamconf.files import PathLike, replacing
 
 FORMAT = "streamconf-model"
 VERSION = 1
@@ -37,12 +36,12 @@ def checksum(model: msgspec.Struct) -> str:
     return sha256(_pack(model)).hexdigest()
 
 
-def save(path: str | os.PathLike[str], model: msgspec.Struct) -> None:
+def save(path: PathLike, model: msgspec.Struct) -> None:
     with replacing(path) as file:
         file.write(_pack(_Envelope(FORMAT, VERSION, features.VERSION, checksum(model), msgspec.Raw(_pack(model)))))
 
 
-def load(path: str | os.PathLike[str], kind: type[_Model], check: Callable[[_Model], None]) -> _Model:
+def load(path: PathLike, kind: type[_Model], check: Callable[[_Model], None]) -> _Model:
     """The model in a file. `check` raises `ValueError` for one that is well formed but unsound."""
     try:
         with Path(path).open("rb") as file:
@@ -66,7 +65,7 @@ def load(path: str | os.PathLike[str], kind: type[_Model], check: Callable[[_Mod
     return model
 
 
-def _check_version(path: str | os.PathLike[str], what: str, found: int, known: int) -> None:
+def _check_version(path: PathLike, what: str, found: int, known: int) -> None:
     if found > known:
         raise ModelError(f"{path} has {what} version {found}, newer than this streamconf's {known}: upgrade streamconf")
     if found != known:

@@ -1,6 +1,5 @@
 """The model: a scorer, a threshold table and a policy, all plain data."""
 
-import os
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
@@ -11,6 +10,7 @@ from streamconf.context.calls import Call
 from streamconf.context.groups import Hindsight
 from streamconf.errors import ModelError
 from streamconf.events import MODES, Decision, Hypothesis, Lattice, Mode, Result, Target, WordConfidence
+from streamconf.files import PathLike
 from streamconf.measures import Measure
 from streamconf.model import file
 from streamconf.model.context import ContextScorer
@@ -40,7 +40,7 @@ class Model(Struct, dict=True, omit_defaults=True):
     hindsight: Hindsight | None = None
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Model":
+    def load(cls, path: PathLike) -> "Model":
         """Read a model file. One that is missing, damaged or too new raises `ModelError`."""
         return file.load(path, cls, cls.check)
 
@@ -51,7 +51,7 @@ class Model(Struct, dict=True, omit_defaults=True):
         table = Table({"si": 0, "sd": 0}, [Partition("all", float(threshold))])
         return cls(target, MeasureScorer({"si": measure, "sd": measure}), table)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: PathLike) -> None:
         """Write the model file atomically. The same model always gives the same bytes."""
         file.save(path, self)
 
@@ -90,6 +90,15 @@ class Model(Struct, dict=True, omit_defaults=True):
     def lacking(self, result: Result) -> list[str]:
         """The score inputs that every training result had, and that this one has not."""
         return [name for name in self.requires.get(self.scorer.kind(result), ()) if not INPUTS[name](result)]
+
+    def probability(self, result: Result, decision: Decision) -> float | None:
+        """That a decision's answer is right, if training can tell. A measure is calibrated from its threshold up."""
+        if self.reference is None or decision.confidence is None:
+            return None
+        if (known := self.reference.calibrations) is None:
+            return decision.confidence
+        calibration = known.get(decision.partition or "") or known.get(self.scorer.kind(result))
+        return calibration(decision.confidence) if calibration and decision.action == "accept" else None
 
     def measures(self, mode: Mode, *, words: bool = False) -> list[Measure]:
         """All that are taken of a result in this mode, to decide it or to watch for drift."""

@@ -30,7 +30,7 @@ from streamconf.events import (
 )
 from streamconf.formats.payloads import RecognizerError, complete, parse
 from streamconf.formats.turns import join_turn
-from streamconf.formats.vendors import Scale
+from streamconf.formats.vendors.node import Scale
 from streamconf.sidecar.addresses import host_and_port, is_loopback
 from streamconf.sidecar.dispatcher import Dispatcher
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from streamconf.drift import Alarm, DriftMonitor
 from streamconf.engine import Watcher
 from streamconf.errors import ModelError
+from streamconf.files import PathLike
 from streamconf.model import Model
 from streamconf.shadow import Shadow
 from streamconf.sidecar.dispatcher import Dispatcher
-from streamconf.sidecar.settings import File
 
 COUNTS = {
     "reloads": "Times that another model was read from a file and put into service",
@@ -24,7 +24,7 @@ _log = logging.getLogger("streamconf")
 class ModelFile:
     """A file, and the latest good `model` that it held. `trouble` says why the file now holds none."""
 
-    def __init__(self, path: File) -> None:
+    def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
         self.trouble: str | None = None
         self._read = self._seen = self._version()

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from streamconf.errors import SetupError, require
 from streamconf.events import Decision, Event
+from streamconf.files import PathLike
 from streamconf.model import Model
 from streamconf.sidecar import dispatcher, models
 from streamconf.sidecar.addresses import host_and_port, is_loopback, written
@@ -21,7 +22,7 @@ from streamconf.sidecar.models import ModelFile, Models
 from streamconf.sidecar.monitoring.health import start_health
 from streamconf.sidecar.monitoring.status import Status, Tally
 from streamconf.sidecar.outgoing import decision_in, outgoing, outgoing_result, raise_refusal
-from streamconf.sidecar.settings import File, Settings
+from streamconf.sidecar.settings import Settings
 from streamconf.sidecar.zeromq import peers
 from streamconf.sidecar.zeromq.links import Links
 
@@ -54,7 +55,7 @@ class Sidecar:
 
     dispatcher: Dispatcher
 
-    def __init__(self, model: Model | File, **settings: Any) -> None:
+    def __init__(self, model: Model | PathLike, **settings: Any) -> None:
         self.settings = Settings(**settings)
         self.decisions, self.requests = self.settings.decisions, self.settings.requests
         self.http, self.metrics = self.settings.http, self.settings.metrics

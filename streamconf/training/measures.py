@@ -25,7 +25,7 @@ SCALES = [2.0**power for power in range(-10, 3, 2)]
 
 def answered(sample: Sequence[Result], target: Target) -> list[Result]:
     """The results that have something to accept."""
-    return [result for result in sample if (result.status or "ok") == "ok" and has_answer(result, target)]
+    return [result for result in sample if result.ok and has_answer(result, target)]
 
 
 def values_of(measure: Measure, results: Sequence[Result]) -> Floats:

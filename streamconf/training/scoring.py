@@ -55,7 +55,7 @@ def score_corpus(
 
     def visit(result: Result, call: Call, caller: int) -> None:
         every(result, call, caller)
-        heard = (result.status or "ok") == "ok"
+        heard = result.ok
         plain = scored = usual.score(result, call, target) if heard else (None, None)
         if result.call in held_out:
             scored = held_out[result.call].popleft()

@@ -45,9 +45,9 @@ class _Points:
     def __init__(self, curves: Sequence[Curve]) -> None:
         self.ca = np.concatenate([curve.ca for curve in curves])
         self.fa = np.concatenate([curve.fa for curve in curves])
-        self._sizes = np.array([len(curve.ca) for curve in curves])
+        self._sizes: Ints = np.array([len(curve.ca) for curve in curves])
         self._lasts = np.cumsum(self._sizes) - 1
-        self.firsts = self._lasts - self._sizes + 1
+        self.firsts: Ints = self._lasts - self._sizes + 1
 
     def regrets(self, cost: float) -> Floats:
         """How far each point is below its curve's best, where a false accept has this price."""
@@ -76,7 +76,8 @@ class _Points:
     def best_among(self, kept: Ints, allowed: int) -> Ints:
         """The best choice among the `kept` points, which hold at least one choice within the budget."""
         starts = np.searchsorted(kept, self.firsts)
-        choice, sizes = kept[starts], np.diff(starts, append=len(kept))
+        choice: Ints = kept[starts]
+        sizes = np.diff(starts, append=len(kept))
         room = allowed - int(self.fa[choice].sum())
         # What each point adds to the first that is kept of its curve.
         firsts = np.repeat(choice, sizes)

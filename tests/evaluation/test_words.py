@@ -8,7 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamconf.evaluation.words import WordFigures, best_threshold, ctm_lines, mark_words, stm_lines, word_figures
+from streamconf.evaluation.alignment import mark_words
+from streamconf.evaluation.sclite import ctm_lines, stm_lines
+from streamconf.evaluation.words import WordFigures, best_threshold, word_figures
 from streamconf.events import Hypothesis, Label, Result, Word, WordConfidence
 from streamconf.formats.log import read_log
 from streamconf.measures.nbest import word_posteriors

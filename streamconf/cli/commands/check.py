@@ -30,8 +30,8 @@ def check(
     """
     import msgspec
 
+    from streamconf.checking.findings import check_logs
     from streamconf.cli.findings import show_findings
-    from streamconf.evaluation.checking import check_logs
     from streamconf.formats.labels import Labels
     from streamconf.model import Model
 

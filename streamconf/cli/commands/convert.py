@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
-from streamconf.cli.logs import refuse_overwriting
+from streamconf.cli.logs import FILE, OUTPUT, refuse_overwriting
 from streamconf.formats import PAYLOAD_FORMATS
+from streamconf.text import counted
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _LATTICES = ("slf", "kaldi")
 _FORMATS_OF = {
     "pause": (*PAYLOAD_FORMATS, "ctm"),
@@ -24,7 +24,7 @@ _FORMATS_OF = {
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, type=_FILE)
+@click.argument("files", nargs=-1, required=True, type=FILE)
 @click.option(
     "--from",
     "format",
@@ -32,7 +32,7 @@ _FORMATS_OF = {
     type=click.Choice(sorted((*PAYLOAD_FORMATS, *_LATTICES, "csv", "ctm")), case_sensitive=False),
     help="What the files hold.",
 )
-@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="The log; else standard output.")
+@click.option("-o", "--output", type=OUTPUT, help="The log; else standard output.")
 @click.option(
     "--pause",
     type=click.FloatRange(0),
@@ -46,8 +46,8 @@ _FORMATS_OF = {
     type=click.Choice(["1", "100", "1000", "log"]),
     help="nlsml, csv, ctm: the confidence that means certainty (1, and 100 in MRCPv1), or log for log scores.",
 )
-@click.option("--stm", type=_FILE, help="ctm: references, which give the turns and their labels.")
-@click.option("--words", type=_FILE, help="kaldi: the symbol table, words.txt.")
+@click.option("--stm", type=FILE, help="ctm: references, which give the turns and their labels.")
+@click.option("--words", type=FILE, help="kaldi: the symbol table, words.txt.")
 @click.option(
     "--frame-shift", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="kaldi: a frame's length (0.01)."
 )
@@ -81,4 +81,4 @@ def convert(files: tuple[Path, ...], format: str, output: Path | None, **options
     converter = Converter(format=format, note=note, **options)
     count = write_log(converter.read(files), output)
     skipped = "".join(f"; skipped {number:,} {reason}" for reason, number in converter.skipped.items())
-    note(f"Wrote {count:,} result{'' if count == 1 else 's'}{f' to {output}' if output else ''}{skipped}")
+    note(f"Wrote {counted(count, 'result')}{f' to {output}' if output else ''}{skipped}")

@@ -118,7 +118,7 @@ def evaluate(
 
 @contextmanager
 def _sclite_files(ctm: Path | None, stm: Path | None) -> Iterator["Observer"]:
-    from streamconf.evaluation.words import ctm_lines, decided_words, stm_lines
+    from streamconf.evaluation.sclite import ctm_lines, decided_words, stm_lines
     from streamconf.events import Decision, Result
     from streamconf.files import replacing
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamconf.cli.logs import FILE, OUTPUT, ignore_caller_option, logs_argument, reading, refuse_overwriting
+from streamconf.text import counted
 
 if TYPE_CHECKING:
     from streamconf.events import Decision, Event
@@ -77,7 +78,7 @@ def replay(
             count = sum(1 for _ in decisions) if explain and not output else write_log(decisions, output)
             if explain and not explainer.shown:
                 raise click.UsageError(f"none of the {count:,} results is the one to explain")
-    note(f"{count:,} decisions" + "".join(f"; {number:,} {what}" for what, number in missing.items()))
+    note(counted(count, "decision") + "".join(f"; {number:,} {what}" for what, number in missing.items()))
     if missing:
         raise click.exceptions.Exit(1)
 

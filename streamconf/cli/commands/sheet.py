@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 from streamconf.cli.logs import OUTPUT, logs_argument, reading
+from streamconf.text import counted
 
 
 @click.command()
@@ -32,8 +33,9 @@ def sheet(logs: tuple[Path, ...], output: Path | None, size: int, seed: int, ski
     with reading(logs) as events:
         sample = draw(events, size, seed=seed, skip=skip, answers=show_answers)
     secret = f", leaving out {sample.sensitive:,} sensitive" if sample.sensitive else ""
+    held = counted(sample.results, "result") + secret
     if not sample.rows:
-        raise InputError(f"nothing to draw: the logs hold {sample.results:,} results{secret}, and --skip is {skip:,}")
+        raise InputError(f"nothing to draw: the logs hold {held}, and --skip is {skip:,}")
 
     content = as_csv(sample.rows).encode("utf-8-sig")  # without the mark, Excel misreads UTF-8
     if output is None:
@@ -41,7 +43,7 @@ def sheet(logs: tuple[Path, ...], output: Path | None, size: int, seed: int, ski
     else:
         with replacing(output, 0o600) as file:
             file.write(content)
-    note(f"Drew {len(sample.rows):,} of {sample.results:,} results{secret}")
+    note(f"Drew {len(sample.rows):,} of {held}")
     if silent := sum(not row["audio"] for row in sample.rows):
-        note(f"{silent:,} rows have no `audio`: their recordings must be found by call and turn")
+        note(f"No `audio` in {counted(silent, 'row')}: recordings must be found by call and turn")
     note("Under 'label', write what the caller said, [nothing] for silence, or [unclear]. A blank row is skipped.")

@@ -2,6 +2,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from streamconf.text import counted
+
 if TYPE_CHECKING:
     from streamconf.sidecar.monitoring.status import Status
 
@@ -56,7 +58,8 @@ def _show(found: "Status") -> None:
         say(f"Trouble: {trouble}")
     for alarm in found.drift.active:
         say(f"Drift: {alarm.message}")
-    say(f"{found.decided:,} decisions; {found.calls:,} live calls; {found.callers:,} callers in memory.")
+    callers = counted(found.callers, "caller")
+    say(f"{counted(found.decided, 'decision')}; {counted(found.calls, 'live call')}; {callers} in memory.")
     bounds = {share: found.latency_within(share) for share in (0.5, 0.99)}
     if within := [f"{share:.0%} within {1000 * bound:g} ms" for share, bound in bounds.items() if bound]:
         say(f"Decided: {', '.join(within)}.")
@@ -76,7 +79,7 @@ def _show(found: "Status") -> None:
     ]
     if decisions:
         show_table(["Action", "Reason", "Decisions", "Share"], decisions, labels=2)
-    counted = [[name, COUNTS.get(name, ""), f"{count:,}"] for name, count in found.counts.items() if count]
-    counted += [[code, "Events refused with this code", f"{count:,}"] for code, count in found.errors.items()]
-    if counted:
-        show_table(["Since the start", "", "Count"], counted, labels=2)
+    counts = [[name, COUNTS.get(name, ""), f"{count:,}"] for name, count in found.counts.items() if count]
+    counts += [[code, "Events refused with this code", f"{count:,}"] for code, count in found.errors.items()]
+    if counts:
+        show_table(["Since the start", "", "Count"], counts, labels=2)

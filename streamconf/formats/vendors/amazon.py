@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from streamconf.events import Hypothesis, Word
 from streamconf.formats.turns import Segment, weakest
-from streamconf.formats.vendors import ForeignError, Node, failure, heard, one_turn
+from streamconf.formats.vendors import ForeignError, failure, heard, one_turn
+from streamconf.formats.vendors.node import Node
 
 SIGNS = "'Transcript.Results' or 'results.transcripts'"
 

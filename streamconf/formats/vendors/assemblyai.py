@@ -2,7 +2,8 @@
 
 from streamconf.events import Hypothesis, Word
 from streamconf.formats.turns import Segment
-from streamconf.formats.vendors import ForeignError, Node, failure, heard
+from streamconf.formats.vendors import ForeignError, failure, heard
+from streamconf.formats.vendors.node import Node
 
 SIGNS = "'status' with 'text', the type 'Turn', or 'message_type'"
 

@@ -5,7 +5,8 @@ from typing import Literal
 
 from streamconf.events import Hypothesis, Word
 from streamconf.formats.turns import Segment
-from streamconf.formats.vendors import ForeignError, Node, failure, heard
+from streamconf.formats.vendors import ForeignError, failure, heard
+from streamconf.formats.vendors.node import Node
 
 SIGNS = "'RecognitionStatus', 'recognizedPhrases' or 'combinedPhrases'"
 

@@ -2,7 +2,8 @@
 
 from streamconf.events import Hypothesis, Word
 from streamconf.formats.turns import Segment
-from streamconf.formats.vendors import ForeignError, Node, failure, heard
+from streamconf.formats.vendors import ForeignError, failure, heard
+from streamconf.formats.vendors.node import Node
 
 SIGNS = "'channel.alternatives', 'results.channels' or the type 'TurnInfo'"
 

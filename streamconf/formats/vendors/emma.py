@@ -6,7 +6,8 @@ from xml.etree.ElementTree import Element
 from streamconf.errors import InputError
 from streamconf.events import Hypothesis
 from streamconf.formats.turns import Segment
-from streamconf.formats.vendors import Node, heard, markup, one_turn
+from streamconf.formats.vendors import heard, markup, one_turn
+from streamconf.formats.vendors.node import Node
 
 SIGNS = "an <emma:emma> element"
 

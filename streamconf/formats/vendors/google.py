@@ -5,7 +5,8 @@ from datetime import timedelta
 
 from streamconf.events import Hypothesis, Word
 from streamconf.formats.turns import Segment
-from streamconf.formats.vendors import ForeignError, Node, failure, heard, one_turn
+from streamconf.formats.vendors import ForeignError, failure, heard, one_turn
+from streamconf.formats.vendors.node import Node
 
 SIGNS = "a list of 'results', each with 'alternatives'"
 

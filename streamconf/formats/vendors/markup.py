@@ -7,7 +7,8 @@ from xml.parsers import expat
 
 from streamconf.errors import InputError
 from streamconf.events import Meaning, Value
-from streamconf.formats.vendors import ForeignError, Node, Scale, rescale
+from streamconf.formats.vendors import ForeignError
+from streamconf.formats.vendors.node import Node, Scale, rescale
 
 _MAX_INTENT = 256
 _OPENING = re.compile(r"[\s\ufeff\xef\xbb\xbf]*(?=<)")

@@ -7,7 +7,8 @@ from xml.etree.ElementTree import Element
 
 from streamconf.events import Hypothesis, Meaning, Word
 from streamconf.formats.turns import Segment
-from streamconf.formats.vendors import Node, Scale, failure, heard, markup
+from streamconf.formats.vendors import failure, heard, markup
+from streamconf.formats.vendors.node import Node, Scale
 
 SIGNS = "a <result> element, alone or in an MRCP message"
 

@@ -7,7 +7,8 @@ from typing import Any
 from streamconf.events import Hypothesis, Word
 from streamconf.formats.tokens import spoken
 from streamconf.formats.turns import Segment
-from streamconf.formats.vendors import ForeignError, Node, heard
+from streamconf.formats.vendors import ForeignError, heard
+from streamconf.formats.vendors.node import Node
 
 SIGNS = "'t', 'b' and 'd', or is a Decoder"
 

@@ -4,7 +4,8 @@ from urllib.parse import parse_qsl
 
 from streamconf.events import Hypothesis
 from streamconf.formats.turns import Segment
-from streamconf.formats.vendors import ForeignError, Node, heard
+from streamconf.formats.vendors import ForeignError, heard
+from streamconf.formats.vendors.node import Node
 
 SIGNS = "'SpeechResult', 'Digits' or 'CallSid'"
 

@@ -2,7 +2,8 @@
 
 from streamconf.events import Hypothesis, Word
 from streamconf.formats.turns import Segment
-from streamconf.formats.vendors import ForeignError, Node, heard
+from streamconf.formats.vendors import ForeignError, heard
+from streamconf.formats.vendors.node import Node
 
 SIGNS = "'text' with 'result', 'alternatives' or 'partial'"
 

@@ -6,7 +6,8 @@ import statistics
 
 from streamconf.events import Hypothesis, Word
 from streamconf.formats.turns import Segment
-from streamconf.formats.vendors import ForeignError, Node, failure, heard, one_turn
+from streamconf.formats.vendors import ForeignError, failure, heard, one_turn
+from streamconf.formats.vendors.node import Node
 
 SIGNS = "'segments', or 'text' with 'logprobs', 'usage' or 'language' (for scores, ask for verbose_json)"
 

@@ -13,8 +13,8 @@ import zmq
 from streamconf.context.answers import answer
 from streamconf.errors import SetupError
 from streamconf.events import Decision, End, Event, Reply
+from streamconf.files import PathLike
 from streamconf.sidecar.outgoing import decision_in, decode_reply, outgoing, outgoing_result, raise_refusal
-from streamconf.sidecar.settings import File
 from streamconf.sidecar.zeromq.pump import Message, Pump
 from streamconf.sidecar.zeromq.sockets import Access, Socket, new_context, packed
 
@@ -41,7 +41,13 @@ class Client:
     """
 
     def __init__(
-        self, endpoint: str, *, deadline: float = 0.5, retries: int = 2, key: File | None = None, insecure: bool = False
+        self,
+        endpoint: str,
+        *,
+        deadline: float = 0.5,
+        retries: int = 2,
+        key: PathLike | None = None,
+        insecure: bool = False,
     ) -> None:
         if not deadline > 0 or retries < 0:
             raise SetupError("`deadline` is seconds, above 0, and `retries` cannot be negative")

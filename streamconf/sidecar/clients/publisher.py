@@ -9,8 +9,8 @@ from typing import Any, Self
 import zmq
 
 from streamconf.events import Event
+from streamconf.files import PathLike
 from streamconf.sidecar.outgoing import outgoing
-from streamconf.sidecar.settings import File
 from streamconf.sidecar.zeromq.sockets import Access, new_context, packed, send
 
 
@@ -32,7 +32,7 @@ class Publisher:
         source: str | None = None,
         wait: float = 5.0,
         group: str | None = None,
-        key: File | None = None,
+        key: PathLike | None = None,
         insecure: bool = False,
     ) -> None:
         access = Access.of_peer(key, insecure, group)

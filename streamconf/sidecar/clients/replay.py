@@ -13,9 +13,9 @@ import zmq
 from streamconf.context.recorded import Decided, Opening
 from streamconf.errors import SetupError
 from streamconf.events import Ack, Decision, Error, Event, Ping, Reply, Result, encode
+from streamconf.files import PathLike
 from streamconf.sidecar.clients.publisher import Publisher
 from streamconf.sidecar.outgoing import decode_reply, outgoing
-from streamconf.sidecar.settings import File
 from streamconf.sidecar.zeromq.sockets import Access, new_context, send
 
 # Together these keep what is in flight far below any queue's limit, where ZeroMQ would drop it.
@@ -56,7 +56,7 @@ class LiveReplay:
         events: str | None,
         decisions: str | None,
         timeout: float,
-        key: File | None = None,
+        key: PathLike | None = None,
         insecure: bool = False,
     ) -> None:
         self._key, self._insecure = key, insecure

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from streamconf.files import PathLike
 from streamconf.model import Model, Policy
 from streamconf.sidecar.addresses import is_live, remove_stale
 from streamconf.sidecar.daemon.systemd import feed_watchdog, notify
 from streamconf.sidecar.monitoring.status import usual_folder
 from streamconf.sidecar.server import Sidecar
-from streamconf.sidecar.settings import File, ServiceSettings, Settings
+from streamconf.sidecar.settings import ServiceSettings, Settings
 
 _MAX_SOCKET_PATH = 103  # bytes, on macOS; Linux takes a few more
 
@@ -49,7 +50,7 @@ async def _reload_on(hangup: asyncio.Event, sidecar: Sidecar) -> None:
         await sidecar.reload()
 
 
-def _model(settings: ServiceSettings) -> Model | File:
+def _model(settings: ServiceSettings) -> Model | PathLike:
     if settings.model is not None:
         return settings.model
     reprompts = Policy().max_reprompts if settings.max_reprompts is None else settings.max_reprompts

@@ -11,8 +11,7 @@ from pathlib import Path
 import zmq
 
 from streamconf.errors import SetupError
-from streamconf.files import replacing
-from streamconf.sidecar.settings import File
+from streamconf.files import PathLike, replacing
 
 SIDECAR, ALLOWED = "sidecar", "allowed"
 
@@ -28,15 +27,15 @@ class Key:
     sidecar: bytes | None = None
 
     @classmethod
-    def of_sidecar(cls, folder: File) -> "Key":
+    def of_sidecar(cls, folder: PathLike) -> "Key":
         return cls(*_read(Path(folder, f"{SIDECAR}.key_secret"), "public", "secret"))
 
     @classmethod
-    def of_peer(cls, file: File) -> "Key":
+    def of_peer(cls, file: PathLike) -> "Key":
         return cls(*_read(Path(file), "public", "secret", "sidecar"))
 
 
-def allowed_keys(folder: File) -> frozenset[bytes]:
+def allowed_keys(folder: PathLike) -> frozenset[bytes]:
     """The public keys that a sidecar admits."""
     return frozenset(_read(file, "public")[0] for file in Path(folder, ALLOWED).glob("*.key"))
 

@@ -12,7 +12,7 @@ from zmq.utils.monitor import parse_monitor_message
 
 from streamconf.errors import SetupError
 from streamconf.events import Ack, Decision, Reply, encode
-from streamconf.sidecar.settings import File
+from streamconf.files import PathLike
 from streamconf.sidecar.zeromq.keys import ALLOWED, allowed_keys
 from streamconf.sidecar.zeromq.pump import Message, Pump
 from streamconf.sidecar.zeromq.sockets import Context, Socket, send
@@ -133,7 +133,7 @@ class Broadcast:
 class Gate:
     """Answers ZeroMQ's question whether a CURVE peer may come in (ZAP, RFC 27). Without it, any key would do."""
 
-    def __init__(self, context: Context, folder: File) -> None:
+    def __init__(self, context: Context, folder: PathLike) -> None:
         self._folder = folder
         self._allowed = allowed_keys(folder)
         if not self._allowed:

@@ -9,8 +9,8 @@ import zmq
 
 from streamconf.errors import SetupError
 from streamconf.events import MAX_MESSAGE_BYTES, Event, encode, too_large
+from streamconf.files import PathLike
 from streamconf.sidecar.addresses import explained, is_loopback, listening
-from streamconf.sidecar.settings import File
 from streamconf.sidecar.zeromq.keys import Key
 
 Socket = zmq.Socket[bytes]
@@ -68,7 +68,7 @@ class Access:
     group: str | None = None
 
     @classmethod
-    def of_peer(cls, key: File | None, insecure: bool, group: str | None = None) -> "Access":
+    def of_peer(cls, key: PathLike | None, insecure: bool, group: str | None = None) -> "Access":
         return cls(None if key is None else Key.of_peer(key), insecure, group)
 
     def check(self, endpoint: str) -> None:

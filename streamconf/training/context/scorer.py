@@ -71,7 +71,7 @@ def _lessons(
 
     def visit(result: Result, call: Call, caller: int) -> None:
         mode = result.mode or "si"
-        usable = (result.status or "ok") == "ok" and bool(result.nbest if corpus.target == "text" else result.meanings)
+        usable = result.ok and bool(result.nbest if corpus.target == "text" else result.meanings)
         if usable:
             senses = lessons[mode].senses
             examples[mode].append(
@@ -111,7 +111,7 @@ def _with_reliance(judges: dict[Mode, Judge], corpus: Corpus, size: int) -> dict
 
     def visit(result: Result, call: Call, caller: int) -> None:
         mode = result.mode or "si"
-        if mode in judges and (result.status or "ok") == "ok" and not result.sensitive:
+        if mode in judges and result.ok and not result.sensitive:
             if not seen[mode] % (1 + size // _EXPLAINED):
                 explained[mode] += 1
                 for reason in explain(judges[mode], result, call, corpus.target):

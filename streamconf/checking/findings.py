@@ -5,16 +5,17 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from streamconf.checking.survey import Contents, Survey
 from streamconf.context.callers import Callers
 from streamconf.context.calls import Call
 from streamconf.drift import DriftMonitor, DriftReport
 from streamconf.engine import Engine
 from streamconf.errors import EventError
 from streamconf.evaluation.spelling import Spellings
-from streamconf.evaluation.survey import Contents, Survey
 from streamconf.events import Decision, Result
+from streamconf.files import PathLike
 from streamconf.formats.labels import Labels
-from streamconf.formats.log import PathLike, scan_logs
+from streamconf.formats.log import scan_logs
 from streamconf.model import Model
 
 

@@ -7,9 +7,9 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct
 
+from streamconf.checking.inputs import NEEDS, settings
 from streamconf.context.answers import has_answer
 from streamconf.context.calls import Call
-from streamconf.evaluation.inputs import NEEDS, settings
 from streamconf.evaluation.spelling import Spellings
 from streamconf.evaluation.truth import is_labelled, is_right
 from streamconf.events import TARGETS, Result, Target
@@ -108,7 +108,7 @@ class Survey:
 
     def add(self, result: Result, call: Call) -> None:
         """Count a result, given its call as it stood before. A faulty lattice raises `EventError`."""
-        heard = (result.status or "ok") == "ok"
+        heard = result.ok
         if heard and any(has_answer(result, target) for target in TARGETS):
             self._add_scores(result)
             self._counts["answers"] += 1
