@@ -50,7 +50,7 @@ class _Delay:
         self._calls: dict[str, _Held] = {}
         self._queue: deque[tuple[Event, int, _Held | None, int]] = deque()  # with its size, and a result's turn
         # An engine numbers turns, tells retries and reused names, and finds a conflict while its line is being read.
-        self._scout = Engine(Model.fixed(1), calls=Calls(memory=16 * 2**20), callers=Callers(memory=0))
+        self._scout = Engine(Model.blank(), calls=Calls(memory=16 * 2**20), callers=Callers(memory=0))
         self._scout.watchers.append(self._take_result)
 
     def run(self, events: Iterable[Event]) -> Iterator[Event]:

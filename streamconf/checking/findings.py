@@ -57,7 +57,7 @@ def check_logs(
     def watch(result: Result, call: Call, decision: Decision) -> None:
         survey.add(labels.attach(result, decision.turn) if labels else result, call)
 
-    engine = Engine(model or Model.fixed(1), callers=Callers(ignored=ignore_callers))
+    engine = Engine(model or Model.blank(), callers=Callers(ignored=ignore_callers))
     engine.watchers += [watch, monitor.watch] if monitor else [watch]
     events, fault_counts, faults = Counter[str](), Counter[str](), list[Fault]()
     for _, event, path, line in scan_logs(paths):

@@ -28,7 +28,7 @@ class Curve(NamedTuple):
 
 def curve(scores: Floats, right: Bools) -> Curve:
     """The curve of these scores. NaN is no score, and never accepted; tied scores stand or fall together."""
-    order = np.argsort(-scores)[: np.count_nonzero(~np.isnan(scores))]
+    order = np.argsort(-scores, kind="stable")[: np.count_nonzero(~np.isnan(scores))]  # quick on sorted scores
     ranked = scores[order]
     ends = np.flatnonzero(np.append(ranked[1:] != ranked[:-1], len(ranked) > 0))
     ca = np.append(0, np.cumsum(right[order])[ends])

@@ -44,7 +44,7 @@ def row_id(result: Result, turn: int) -> str:
 
 def numbered(events: Iterable[Event | Mapping[str, Any]]) -> Iterator[tuple[Event, int | None]]:
     """Each event, with the turn that the engine gives it if it is a result and not a retry."""
-    engine = Engine(Model.fixed(1), callers=Callers(memory=2**20))  # no number depends on their histories
+    engine = Engine(Model.blank(), callers=Callers(memory=2**20))  # no number depends on their histories
     for event in map(as_event, events):
         retries = engine.retries
         decision = engine.handle(event)

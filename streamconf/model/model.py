@@ -51,6 +51,11 @@ class Model(Struct, dict=True, omit_defaults=True):
         table = Table({"si": 0, "sd": 0}, [Partition("all", float(threshold))])
         return cls(target, MeasureScorer({"si": measure, "sd": measure}), table)
 
+    @classmethod
+    def blank(cls) -> "Model":
+        """It scores nothing and accepts nothing: for a pass over a log that wants only turns and their context."""
+        return cls("text", MeasureScorer({}), Table({}, []))
+
     def save(self, path: PathLike) -> None:
         """Write the model file atomically. The same model always gives the same bytes."""
         file.save(path, self)

@@ -29,13 +29,14 @@ def split_continuous(parts: Sequence[Part], name: str, values: Floats, rows: Row
     known = values[rows.scored & np.isfinite(values)]
     if not len(known):
         return
-    step, candidates = _grid(known)
+    step, candidates = _grid(np.sort(known))
+    cells = np.searchsorted(candidates, values, side="right")
     boundaries: list[list[float]] = [[] for _ in parts]
     untried = [(index, part.rows[~np.isnan(values[part.rows])]) for index, part in enumerate(parts)]
     count = len(parts)
     while untried and count < most:
         index, active = untried.pop(max(range(len(untried)), key=lambda at: len(untried[at][1])))
-        boundary = _best_boundary(values[active], active, rows, parts[index].threshold, candidates, least)
+        boundary = _best_boundary(cells[active], active, rows, parts[index].threshold, candidates, least)
         if boundary is not None:
             boundaries[index].append(boundary)
             below = values[active] < boundary
@@ -71,26 +72,25 @@ def _grid(values: Floats) -> tuple[float, Floats]:
 
 
 def _best_boundary(
-    values: Floats, active: Ints, rows: Rows, threshold: float, candidates: Floats, least: int
+    cells: Ints, active: Ints, rows: Rows, threshold: float, candidates: Floats, least: int
 ) -> float | None:
     """The slope of a CA/FA curve at a threshold is the odds that an answer scored there is right.
 
     So fit those odds against rank near the threshold, and ask by how many standard errors the two sides of each
     boundary depart from that fit in opposite ways. Raw slopes would favour the noise of small partitions.
+    `cells` counts, for each of the `active` rows, the `candidates` at or below its value.
     """
     if len(active) < 2 * least:
         return None
     scores = rows.scores[active]
-    distinct, which, ties = np.unique(scores, return_inverse=True, return_counts=True)
-    ranks = np.cumsum(ties) - ties / 2
-    distance = (ranks[which] - ties[distinct < threshold].sum()) / len(scores)
+    runs = np.flatnonzero(np.r_[True, scores[1:] != scores[:-1], True])  # of ties, which share their middle rank
+    ranks = np.repeat((runs[:-1] + runs[1:]) / 2, np.diff(runs))
+    distance = (np.count_nonzero(scores >= threshold) - ranks) / len(scores)
     near = np.abs(distance) <= max(_NEAR, np.abs(distance).min())
     right = rows.right[active][near]
     every = 1 + len(right) // _PLENTY
     slope, bias = fit_logistic(distance[near][::every], right[::every])
     expected = expit(slope * distance[near] + bias)
-
-    cells = np.searchsorted(candidates, values, side="right")
 
     def below_each(which: Ints, weights: Floats | None = None) -> tuple[Floats, Floats]:
         running = np.cumsum(np.bincount(which, weights, len(candidates) + 1), dtype=np.float64)

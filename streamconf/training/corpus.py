@@ -5,6 +5,7 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -16,7 +17,7 @@ from streamconf.context.recorded import Decided, Opening
 from streamconf.engine import Engine
 from streamconf.errors import EventError, InputError, TrainingError
 from streamconf.evaluation.truth import is_labelled, spells_out
-from streamconf.events import AnyEvent, Decision, Event, Result, Target, as_event, encode
+from streamconf.events import TARGETS, AnyEvent, Decision, Event, Result, Target, as_event, encode
 from streamconf.model import Model
 from streamconf.training.options import Options
 
@@ -25,10 +26,30 @@ _SAMPLE_RESULTS, _SAMPLE_LINKS = 10_000, 1_000_000  # plenty to tune a measure's
 # In characters of hypotheses: some 50,000 results with 10-best lists, which the context model holds in under 1 GB.
 _MOST_WORK, _WORK_OF_ANY = 20_000_000, 200
 _LEAST_CALLERS = 50  # among whom that is shared
+
+
+class _Named(msgspec.Struct, gc=False):
+    call: str
+
+
 _decode = msgspec.msgpack.Decoder(list[AnyEvent | Opening | Decided]).decode
+_split, _name = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode, msgspec.msgpack.Decoder(list[_Named]).decode
 
 # Given a labelled result, its call as it stood, and the number of its caller.
 Visitor = Callable[[Result, Call, int], None]
+
+
+@dataclass(slots=True)
+class _Counts:
+    """Labels have `spelled` out the right answer, or only `marked` the recognizer's as right or wrong."""
+
+    results: int = 0
+    with_meanings: int = 0  # of the labelled
+    spelled: dict[Target, int] = field(default_factory=lambda: dict.fromkeys(TARGETS, 0))
+    marked: dict[Target, int] = field(default_factory=lambda: dict.fromkeys(TARGETS, 0))
+
+    def labelled(self, target: Target) -> int:
+        return self.spelled[target] + self.marked[target]
 
 
 class Corpus:
@@ -37,7 +58,7 @@ class Corpus:
     def __init__(self, events: Iterable[Event | Mapping[str, Any]], options: Options) -> None:
         self._options = options
         self._chunks: list[bytes] = []
-        self._counts = Counter[str]()
+        self._counts = _Counts()
         self._random = random.Random(0)
         self._stride = 1
         self._links = 0
@@ -50,22 +71,22 @@ class Corpus:
         stream = self._handled(engine, events)
         while chunk := list(islice(stream, _CHUNK)):
             self._chunks.append(_pack(chunk))
-            options.progress(f"Reading {self._counts['results']:,} results", 0)
+            options.progress(f"Reading {self._counts.results:,} results", 0)
 
         counts = self._counts
-        has_meanings = counts["answered meaning"] > 0 and 2 * counts["spelled meaning"] > counts["text"]
+        has_meanings = counts.with_meanings > 0 and 2 * counts.spelled["meaning"] > counts.labelled("text")
         self.target: Target = options.target or ("meaning" if has_meanings else "text")
-        self.size = counts[self.target]
+        self.size = counts.labelled(self.target)
         self.sample = [result for result in self.sample if is_labelled(result, self.target)]
-        if not counts["results"]:
+        if not counts.results:
             raise TrainingError("the logs hold no results")
         if not self.size:
             fields = "`text`" if self.target == "text" else "`intent` and `slots`"
             raise TrainingError(
-                f"none of the {counts['results']:,} results has a `label` with {fields} or `correct`. "
+                f"none of the {counts.results:,} results has a `label` with {fields} or `correct`. "
                 "`streamconf sheet` draws a sample to transcribe; until then, `serve --threshold` needs no labels"
             )
-        if options.rerank and not counts[f"spelled {self.target}"]:
+        if options.rerank and not counts.spelled[self.target]:
             raise TrainingError(f"--rerank needs labels that give the right {self.target}, not just `correct`")
 
     def thinned(self) -> "Corpus":
@@ -83,7 +104,7 @@ class Corpus:
                     chosen.add(name)
                     total += self._work[name][1]
         thin = copy(self)
-        thin._chunks = [_pack([event for event in _unpack(chunk) if event.call in chosen]) for chunk in self._chunks]
+        thin._chunks = [_pack(_of_calls(chunk, chosen)) for chunk in self._chunks]
         return thin
 
     def walk(self, step: str, visit: Visitor, others: Visitor | None = None) -> None:
@@ -107,7 +128,7 @@ class Corpus:
                 engine.handle(event)
 
     def _engine(self, watcher: Callable[[Result, Call, Decision], None]) -> Engine:
-        engine = Engine(Model.fixed(1), callers=Callers.offline(self._options.ignore_callers))
+        engine = Engine(Model.blank(), callers=Callers.offline(self._options.ignore_callers))
         engine.watchers.append(watcher)
         return engine
 
@@ -119,17 +140,20 @@ class Corpus:
 
     def _survey(self, result: Result, call: Call, decision: Decision) -> None:
         counts = self._counts
-        counts["results"] += 1
+        counts.results += 1
         if result.label is None:
             return
-        for target in ("text", "meaning"):
-            counts[target] += is_labelled(result, target)
-            counts[f"spelled {target}"] += spells_out(result.label, target)
-        counts["answered meaning"] += bool(result.meanings)
+        for target in TARGETS:
+            if spells_out(result.label, target):
+                counts.spelled[target] += 1
+            elif is_labelled(result, target):
+                counts.marked[target] += 1
+        counts.with_meanings += bool(result.meanings)
         caller = self._callers.setdefault(call.speaker or result.call, len(self._callers))
         work = _WORK_OF_ANY + sum([len(hypothesis.text) for hypothesis in result.nbest or ()]) + _links(result) // 10
         self._work[result.call] = caller, work + self._work.get(result.call, (0, 0))[1]
-        self.feature_keys.update(list(result.features or ()))
+        for key in result.features or ():
+            self.feature_keys[key] += 1
         if self._random.random() * self._stride < 1:
             self.sample.append(result)
             self._links += _links(result)
@@ -139,12 +163,18 @@ class Corpus:
                 self._stride *= 2
 
 
-def _pack(events: Sequence[Event]) -> bytes:
+def _pack(events: Sequence[Event | msgspec.Raw]) -> bytes:
     return zlib.compress(encode(events), 1)
 
 
 def _unpack(chunk: bytes) -> Sequence[Event]:
     return _decode(zlib.decompress(chunk))
+
+
+def _of_calls(chunk: bytes, calls: set[str]) -> list[msgspec.Raw]:
+    """The events of these calls, still packed. Of the others, nothing is decoded but the call."""
+    packed = zlib.decompress(chunk)
+    return [raw for raw, event in zip(_split(packed), _name(packed), strict=True) if event.call in calls]
 
 
 def _links(result: Result) -> int:

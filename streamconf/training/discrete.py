@@ -67,7 +67,9 @@ def _common(part: Part, column: Categories, rows: Rows, least: int) -> _Values:
     common = [
         code
         for code in np.flatnonzero(sizes >= least).tolist()
-        if may_keep(column.names[code], len(np.unique(rows.callers[part.rows[public & (codes == code)]])))
+        if may_keep(
+            column.names[code], len(np.bincount(rows.callers[part.rows[public & (codes == code)]]).nonzero()[0])
+        )
     ]
     slot = np.full(len(column.names) + 1, len(common))
     slot[common] = np.arange(len(common))

@@ -37,7 +37,7 @@ class Fit:
     def __init__(self, rows: Rows, chosen: Ints, by: Sequence[str], rates: Sequence[float], options: Options) -> None:
         self._rows = rows
         self._sizes = np.bincount(budget_of(rows, options)[chosen], minlength=len(rates)).tolist()
-        self.roots = _roots(rows, chosen[rows.scored[chosen]], sorted(options.state_max_fa))
+        self.roots = _roots(rows, rows.ranked(chosen), sorted(options.state_max_fa))
         self.set_thresholds(rates)
         for depth, name in enumerate(by, 1):
             # Each feature leaves room for those inside it.
@@ -116,7 +116,7 @@ class Fit:
 
 def _roots(rows: Rows, scored: Ints, states: list[str]) -> dict[str, Part]:
     roots = {}
-    codes = np.unique(rows.kinds.codes[scored]).tolist()
+    codes = np.flatnonzero(np.bincount(rows.kinds.codes[scored])).tolist()
     for code in codes:
         kind = rows.kinds.names[code]
         root = Part([f"mode = {kind}"] if len(codes) > 1 else [], scored[rows.kinds.codes[scored] == code], len(states))

@@ -16,15 +16,15 @@ def log_losses(log_odds: Floats, right: Bools) -> Floats:
 
 def fit_logistic(scores: Floats, right: Bools) -> tuple[float, float]:
     """The slope and bias that make `slope * score + bias` the log odds of being right."""
-    centre = float(np.median(scores))
-    spread = float(np.subtract(*np.percentile(scores, [90, 10]))) or float(scores.std()) or 1.0
-    design = np.stack([np.clip((scores - centre) / spread, -50, 50), np.ones(len(scores))], axis=1)
+    low, centre, high = np.percentile(scores, [10, 50, 90]).tolist()
+    spread = high - low or float(scores.std()) or 1.0
+    design = np.stack([np.clip((scores - centre) / spread, -50, 50), np.ones(len(scores))])
     weights = np.zeros(2)
     ridge = 0.01 * np.eye(2)  # keeps the curve finite where the score separates the labels
     for _ in range(50):
-        fitted = expit(design @ weights)
-        curvature = (design.T * (fitted * (1 - fitted))) @ design + ridge
-        step = np.linalg.solve(curvature, design.T @ (right - fitted) - ridge @ weights)
+        fitted = expit(weights @ design)
+        curvature = (design * (fitted * (1 - fitted))) @ design.T + ridge
+        step = np.linalg.solve(curvature, design @ (right - fitted) - ridge @ weights)
         weights += step / max(1.0, float(np.abs(step).max()) / 3)
         if np.abs(step).max() < 1e-8:
             break

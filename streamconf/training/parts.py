@@ -12,7 +12,7 @@ from streamconf.training.rows import Categories, Rows
 
 @dataclass(eq=False)
 class Part:
-    """A partition, with the scored training `rows` that fall in it. Its thresholds are infinite until they are set."""
+    """A partition, with the scored training `rows` that fall in it, the highest first. Thresholds start infinite."""
 
     names: list[str]
     rows: Ints
@@ -65,5 +65,5 @@ def route(split: Discrete | Continuous, rows: Rows, chosen: Ints, count: int) ->
 
 def deal(chosen: Ints, branches: Ints, count: int) -> list[Ints]:
     """For each of `count` branches, those of the `chosen` that go to it."""
-    order = np.argsort(branches, kind="stable")
+    order = np.argsort(branches.astype(np.min_scalar_type(count)), kind="stable")  # small integers sort by radix
     return np.split(chosen[order], np.searchsorted(branches[order], np.arange(1, count)))

@@ -67,6 +67,17 @@ class Rows:
     def scored(self) -> Bools:
         return ~np.isnan(self.scores)
 
+    def ranked(self, chosen: Ints) -> Ints:
+        """Those of the `chosen` that have a score, the highest first."""
+        is_chosen = np.zeros(len(self), dtype=bool)
+        is_chosen[chosen] = True
+        return self._ranking[is_chosen[self._ranking]]
+
+    @cached_property
+    def _ranking(self) -> Ints:
+        """Sorted once, for the hundreds of fits that cross-validation makes."""
+        return np.argsort(-self.scores, kind="stable")[: np.count_nonzero(self.scored)]
+
 
 def folds(callers: Ints, count: int = 5, seed: int = 0) -> Ints:
     """Each row's fold, numbered from 0. No caller is split, and folds are about equal in size."""

@@ -62,7 +62,12 @@ def score_corpus(
         elif heard and scorer is not usual:
             scored = scorer.score(result, call, target)
         first = judged(result, usual, plain)
-        final = first if scorer is usual else judged(result, scorer, scored)
+        if scorer is usual:
+            final = first
+        elif scored[0] == plain[0]:  # the same answer, and comparing it with its label is dear
+            final = scored[1], first[1], scorer.kind(result)
+        else:
+            final = judged(result, scorer, scored)
         if scored[0] is not None:
             present[final[2]] = {name for name in present.get(final[2], INPUTS) if INPUTS[name](result)}
         values = [value_of(result, call) for value_of in features]
