@@ -118,13 +118,15 @@ class Converter:
             joiner, line = TurnJoiner(self._apart), 0
             for line, payload in documents.payloads(path, _XML_ROOTS.get(self.format)):
                 try:
-                    with _at(f"{path}, line {line}"):
-                        turns = list(self._turns(payload, name, joiner))
+                    turns = list(self._turns(payload, name, joiner))
                 except RecognizerError as error:
-                    if not failure:
-                        self.note(f"Skipped {error}")
-                    turns, failure = [], failure or error
+                    if failure is None:
+                        failure = RecognizerError(f"{path}, line {line}: {error}")
+                        self.note(f"Skipped {failure}")
+                    turns = []
                     self.skipped["failed"] += 1
+                except (InputError, EventError) as error:
+                    raise InputError(f"{path}, line {line}: {error}") from None
                 count += len(turns)
                 yield from turns
             if not line:
@@ -192,4 +194,4 @@ def _at(place: str) -> Iterator[None]:
     try:
         yield
     except (InputError, EventError) as error:
-        raise (RecognizerError if isinstance(error, RecognizerError) else InputError)(f"{place}: {error}") from None
+        raise InputError(f"{place}: {error}") from None

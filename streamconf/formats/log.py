@@ -5,6 +5,7 @@ import heapq
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from operator import itemgetter
 from pathlib import Path
 from typing import IO
@@ -25,7 +26,7 @@ def scan_log(path: PathLike) -> Iterator[tuple[int, Event | EventError]]:
         yield from enumerate(journal.events(Path(path)), 1)
         return
     with opened(path) as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_MESSAGE_BYTES + 1), ""), 1):
+        for number, line in enumerate(iter(partial(file.readline, MAX_MESSAGE_BYTES + 1), ""), 1):
             if line.isspace():
                 continue
             try:
@@ -85,7 +86,7 @@ def _lines(paths: Iterable[PathLike]) -> Iterator[_Line]:
         number = 0
         try:
             for number, event in scan_log(path):
-                time = (isinstance(event, Event) and event.time) or time
+                time = getattr(event, "time", None) or time
                 yield time, event, path, number
         except InputError as error:
             yield time, EventError("unreadable", str(error).removeprefix(f"{path}: ")), path, number + 1

@@ -4,6 +4,7 @@ import importlib
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from typing import Any, cast
 
 import msgspec
@@ -102,6 +103,7 @@ def complete(segment: Segment, fields: dict[str, Any]) -> None:
     checked(segment.result)
 
 
+@cache
 def _reader(format: str) -> Reader:
     if format not in PAYLOAD_FORMATS:
         raise InputError(f"unknown format {format[:40]!r}; choose from {', '.join(PAYLOAD_FORMATS)}")

@@ -4,6 +4,7 @@ import secrets
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
+from functools import lru_cache, partial
 from hashlib import blake2b
 from math import inf
 from pathlib import Path
@@ -79,7 +80,7 @@ def harvest(events: Iterable[Event | Mapping[str, Any]], model: Model, folder: P
 class _Gatherer:
     def __init__(self, model: Model, options: Options, pool: Pool, report: Harvest) -> None:
         self._model, self._options, self._pool, self._report = model, options, pool, report
-        self._key = options.key or secrets.token_bytes(32)
+        self._hash = lru_cache(4096)(partial(_hash, options.key or secrets.token_bytes(32)))
         self._scored = 0
 
     def run(self, events: Iterable[Event | Mapping[str, Any]]) -> int:
@@ -121,8 +122,9 @@ class _Gatherer:
             offer = Offer(name, speaker, result.call, decision.turn, text, rank, audio, result.duration, words, pieces)
             self._pool.add(offer, kind)
 
-    def _hash(self, what: str, name: str) -> str:
-        return blake2b(name.encode(errors="replace"), key=self._key, person=what.encode(), digest_size=8).hexdigest()
+
+def _hash(key: bytes, what: str, name: str) -> str:
+    return blake2b(name.encode(errors="replace"), key=key, person=what.encode(), digest_size=8).hexdigest()
 
 
 def _manifest(pool: Pool, kaldi: DataDirectory, options: Options, report: Harvest) -> Iterator[str]:

@@ -118,6 +118,8 @@ def _bytes(text: str) -> bytes:
 async def _body(request: web.Request) -> bytes:
     try:
         if (request.content_length or 0) <= MAX_MESSAGE_BYTES:
+            if request.content.is_eof():  # it came with the headers, and needs no timer
+                return await request.read()
             async with asyncio.timeout(_BODY_WITHIN):
                 return await request.read()
     except web.HTTPRequestEntityTooLarge:

@@ -93,7 +93,7 @@ def test_replay_keeps_the_recorded_pace(model, tmp_path, monkeypatch):
     write_log(events, tmp_path / "slow.jsonl")
     waits = []
     monkeypatch.setattr(
-        "streamconf.sidecar.clients.replay.time", SimpleNamespace(monotonic=lambda: 0.0, sleep=waits.append)
+        "streamconf.cli.commands.replay.time", SimpleNamespace(monotonic=lambda: 0.0, sleep=waits.append)
     )
     run("replay", tmp_path / "slow.jsonl", "--model", model, "--speed", 2)
     assert waits == [0, 300, 600]

@@ -14,7 +14,7 @@ from streamconf.events import Result
 from streamconf.formats.journal import HEADER, framed, records
 
 # Written by the first release. It must read the same in every later one: never write it again.
-GOLDEN = Path(__file__).parents[1] / "sidecar" / "state" / "version1" / "journal"
+GOLDEN = Path(__file__).parents[1] / "sidecar" / "storage" / "version1" / "journal"
 RECORDS = list(records(GOLDEN))
 FRAMES = list(map(framed, RECORDS))
 WHOLE = HEADER + b"".join(FRAMES)

@@ -1,3 +1,4 @@
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -54,7 +55,6 @@ def replay(
     from streamconf.formats.log import write_log
     from streamconf.lookahead import with_hindsight
     from streamconf.model import Model
-    from streamconf.sidecar.clients.replay import LiveReplay, paced
 
     given = [bool(model), *(bool(live[name]) for name in ("requests", "events", "decisions"))]
     if given not in ([True, False, False, False], [False, True, False, False], [False, False, True, True]):
@@ -68,13 +68,16 @@ def replay(
     missing = Counter[str]()
     with reading(logs) as log:
         if model is None:
+            from streamconf.sidecar.clients.replay import LiveReplay
+
             with LiveReplay(**live) as sidecar:
-                count = write_log(_answered(sidecar, paced(log, speed), missing), output)
+                count = write_log(_answered(sidecar, _paced(log, speed) if speed else log, missing), output)
         else:
             engine = Engine(Model.load(model), words=words, callers=Callers(ignored=ignore_callers), live=False)
             explainer = Explainer(engine.model, call, turn)
             engine.watchers += [explainer.watch] * explain
-            decisions = engine.run(paced(with_hindsight(log, engine.model.hindsight), speed))
+            events = with_hindsight(log, engine.model.hindsight)
+            decisions = engine.run(_paced(events, speed) if speed else events)
             count = sum(1 for _ in decisions) if explain and not output else write_log(decisions, output)
             if explain and not explainer.shown:
                 raise click.UsageError(f"none of the {count:,} results is the one to explain")
@@ -94,3 +97,13 @@ def _answered(sidecar: "LiveReplay", events: Iterable["Event"], missing: Counter
         missing["refused" if reply else "unanswered"] += 1
         if missing.total() <= _SHOWN:
             note(f"Call {result.call}, turn {result.turn}: {reply.message if reply else 'no decision came'}")
+
+
+def _paced(events: Iterable["Event"], speed: float) -> Iterator["Event"]:
+    """The events at `speed` times their recorded pace."""
+    origin: tuple[float, float] | None = None
+    for event in events:
+        if event.time is not None:
+            origin = origin or (event.time, time.monotonic())
+            time.sleep(max(0.0, origin[1] + (event.time - origin[0]) / speed - time.monotonic()))
+        yield event

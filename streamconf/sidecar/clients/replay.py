@@ -23,20 +23,6 @@ _WINDOW = 64  # replies awaited
 _UNANSWERED = 32  # events in a row that get no reply, after which a ping is sent for one
 
 
-def paced(events: Iterable[Event], speed: float | None) -> Iterable[Event]:
-    """The events at `speed` times their recorded pace, or without one, flat out."""
-    return _slowed(events, speed) if speed else events
-
-
-def _slowed(events: Iterable[Event], speed: float) -> Iterator[Event]:
-    origin: tuple[float, float] | None = None
-    for event in events:
-        if event.time is not None:
-            origin = origin or (event.time, time.monotonic())
-            time.sleep(max(0.0, origin[1] + (event.time - origin[0]) / speed - time.monotonic()))
-        yield event
-
-
 @dataclass(slots=True, eq=False)
 class _Awaited:
     event: Result | Ping
