@@ -32,6 +32,7 @@ from streamconf.files import replacing
 from streamconf.model import Model
 from streamconf.sidecar.monitoring.inquiry import ask, fetch
 from streamconf.sidecar.zeromq.sockets import MAX_FRAME_BYTES
+from tools.processes import megabytes
 from tools.served import Served
 from tools.synthetic import CITIES, calls
 
@@ -200,7 +201,7 @@ def garbage(folder: Path, messages: int, through: str, oversized_every: int = 50
                     back.recv_multipart()
                 out.send(cutting)
                 until(pinged, "a new connection")
-        counts, peak = status(sidecar).counts, round(sidecar.megabytes("VmHWM"))
+        counts, peak = status(sidecar).counts, round(megabytes(sidecar.process.pid, "VmHWM"))
         shown = "".join(
             fetch(str(sidecar.status_socket), page, PATIENCE)[1].decode() for page in ("/metrics", "/status")
         )

@@ -1,8 +1,6 @@
 """A real `streamconf serve` process, and synthetic traffic for it."""
 
-import os
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import chain, count, groupby
@@ -13,6 +11,7 @@ import zmq
 
 from streamconf.events import Event, Ping, Reply, encode
 from streamconf.sidecar.outgoing import decode_reply, outgoing
+from tools.processes import STREAMCONF
 from tools.synthetic import calls
 
 
@@ -26,7 +25,7 @@ class Served:
 
     def __enter__(self) -> "Served":
         with ExitStack() as stack, self.log.open("ab") as log:
-            command = [sys.executable, "-m", "streamconf", "serve", *map(str, self._options)]
+            command = [*STREAMCONF, "serve", *map(str, self._options)]
             self.process = stack.enter_context(subprocess.Popen(command, stdout=log, stderr=log))
             stack.callback(self.process.terminate)
             self.socket = stack.enter_context(stack.enter_context(zmq.Context()).socket(zmq.DEALER))
@@ -53,15 +52,6 @@ class Served:
     def kill(self) -> None:
         self.process.kill()
         self.process.wait()
-
-    def cpu_seconds(self) -> float:
-        """Of all its threads so far. Linux only."""
-        user, system = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
-    def megabytes(self, field: str = "VmRSS") -> float:
-        """Resident now, or at its peak with "VmHWM". Linux only."""
-        return int(Path(f"/proc/{self.process.pid}/status").read_text().split(f"{field}:")[1].split()[0]) * 1024 / 1e6
 
 
 def traffic(lines: int, seed: int = 0) -> Iterator[Event]:

@@ -21,6 +21,7 @@ from streamconf import Model
 from streamconf.events import Event, Result, encode
 from streamconf.sidecar.monitoring.inquiry import ask
 from tools.kills import sample_model
+from tools.processes import cpu_seconds, megabytes
 from tools.served import Served, traffic
 
 MOST_MEGABYTES, MOST_RATIO, RATE = 150, 2.0, 1000
@@ -38,10 +39,10 @@ def memory(folder: Path, calls: int) -> bool:
             if number > _WINDOW:
                 sidecar.socket.recv()
             if number % max(1, calls // 10) == 0:
-                print(f"{number:10,}{sidecar.megabytes():7.1f}", flush=True)
+                print(f"{number:10,}{megabytes(sidecar.process.pid):7.1f}", flush=True)
         for _ in range(min(calls, _WINDOW)):
             sidecar.socket.recv()
-        status, peak = ask(str(sidecar.status_socket), 60), sidecar.megabytes("VmHWM")
+        status, peak = ask(str(sidecar.status_socket), 60), megabytes(sidecar.process.pid, "VmHWM")
     print(f"Peak {peak:.1f} MB; {status.decided:,} decided; counted: {_counted(status.counts)}")
     return peak < MOST_MEGABYTES and status.decided == calls
 
@@ -55,8 +56,8 @@ def latency(folder: Path, rounds: int, seconds: float) -> bool:
         for stored in slowest:
             with Served(folder, *_options(folder, stored)) as sidecar:
                 sidecar.wait()
-                before, waits = sidecar.cpu_seconds(), _round_trips(sidecar, events)
-                cpu = (sidecar.cpu_seconds() - before) / len(waits)
+                before, waits = cpu_seconds(sidecar.process.pid), _round_trips(sidecar, events)
+                cpu = (cpu_seconds(sidecar.process.pid) - before) / len(waits)
                 counted = _counted(ask(str(sidecar.status_socket), 60).counts)
             cuts = quantiles(waits[RATE:], n=100)  # after a second's warming up
             slowest[stored].append(cuts[98])

@@ -6,7 +6,8 @@ import pytest
 from streamconf.events import Lattice
 from streamconf.measures.lattice import link_posteriors
 from streamconf.measures.wordgraph import WordGraph, finish
-from tools import lattice_speed, papers
+from tools import papers
+from tools.benchmark import lattices
 
 
 def test_a_list_drawn_from_a_lattice_has_each_text_once_with_its_best_score():
@@ -22,10 +23,10 @@ def test_no_word_chooses_its_own_threshold():
     assert papers.cross_validated(confidences[None], marks, folds)[1] == 1 / len(marks)
 
 
-@pytest.mark.parametrize("logaddexp", [np.logaddexp, lattice_speed.python_logaddexp])
+@pytest.mark.parametrize("logaddexp", [np.logaddexp, lattices.python_logaddexp])
 def test_the_benchmark_compares_like_with_like(logaddexp):
     lattice = Lattice([0, 0], [1, 1], ["a", "b"], [log(3), 0], times=[0, 1], start=0, end=1)
-    twice = lattice_speed.chained(lattice, 2)
+    twice = lattices.chained(lattice, 2)
     expected = pytest.approx([0.75, 0.25, 0.75, 0.25, 1])
-    assert lattice_speed.plain_posteriors(twice, logaddexp) == expected
+    assert lattices.plain_posteriors(twice, logaddexp) == expected
     assert link_posteriors(twice) == expected

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from tools.benchmark import offline, parts, serving
+from tools.benchmark import lattices, offline, parts, serving
 from tools.benchmark.workloads import Bench
 
 SECTIONS = {
@@ -12,6 +12,7 @@ SECTIONS = {
     "round-trip": serving.round_trip,
     "start-up": serving.start_up,
     "parts": parts.parts,
+    "lattices": lattices.lattices,
     "search": parts.threshold_search,
     "commands": offline.commands,
 }

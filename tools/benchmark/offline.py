@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from streamconf.cli.output import say, show_table
 from streamconf.formats.log import write_log
-from tools.benchmark.processes import BASELINE, STREAMCONF, run, versus
 from tools.benchmark.workloads import Bench
+from tools.processes import BASELINE, STREAMCONF, run, versus
 from tools.synthetic import calls
 
 _RESULTS_A_CALLER = 21.4

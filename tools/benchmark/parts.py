@@ -17,8 +17,8 @@ from streamconf.measures import llr, variance
 from streamconf.model.table import Continuous, Partition, Table
 from streamconf.training.search import search
 from tools.benchmark.baselines import Learned
-from tools.benchmark.processes import versus
 from tools.benchmark.workloads import MODELS, Bench
+from tools.processes import versus
 
 
 def _seconds(work: Callable[..., object], *arguments: object, repeats: int = 1) -> float:

@@ -15,8 +15,8 @@ import zmq
 
 from streamconf import Client
 from streamconf.cli.output import note, say, show_table
-from tools.benchmark.processes import BASELINE, STREAMCONF, cpu_seconds, megabytes, run, running, versus
 from tools.benchmark.workloads import MODELS, Bench, Workload
+from tools.processes import BASELINE, STREAMCONF, cpu_seconds, megabytes, run, running, versus
 
 _WINDOW = 100  # replies awaited
 _TRIPS = 1000

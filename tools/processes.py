@@ -10,7 +10,7 @@ from pathlib import Path
 from select import select
 
 STREAMCONF = sys.executable, "-m", "streamconf"
-BASELINE = sys.executable, Path(__file__).with_name("baselines.py")
+BASELINE = sys.executable, Path(__file__).parent / "benchmark" / "baselines.py"
 
 
 @contextmanager

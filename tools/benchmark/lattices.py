@@ -1,9 +1,7 @@
-"""Time forward-backward against a plain one, and find the longest that a lattice can hold up an event loop.
+"""Forward-backward beside a plain one, and the longest that a lattice can hold up an event loop.
 
-Usage: python tools/lattice_speed.py [DATA]
-
-Synthetic lattices of several shapes are always timed. With DATA, so are the smallest, median and largest of
-DATA/lattices, and the largest chained ten times. Times are CPU times, the best of several runs.
+Synthetic lattices of several shapes are always timed. With real data, so are its smallest, median and largest, and the
+largest chained ten times. Times are CPU times, the best of several runs.
 """
 
 import math
@@ -23,6 +21,7 @@ from streamconf.cli.output import show_table
 from streamconf.events import MAX_LINKS, Hypothesis, Lattice, Result, decode, encode
 from streamconf.formats.slf import read_slf
 from streamconf.measures.lattice import best_path, link_posteriors, prepare
+from tools.benchmark.workloads import Bench
 
 RUNS = 3
 
@@ -88,7 +87,7 @@ def chained(lattice: Lattice, copies: int) -> Lattice:
     )
 
 
-def lattices(data: Path | None) -> Iterator[tuple[str, Lattice]]:
+def _cases(data: Path | None) -> Iterator[tuple[str, Lattice]]:
     if data:
         real = sorted(map(read_slf, (data / "lattices").glob("*.slf.gz")), key=lambda lattice: len(lattice.source))
         if not real:
@@ -137,13 +136,7 @@ def measure(lattice: Lattice) -> list[str]:
     ]
 
 
-@click.command(help=__doc__)
-@click.argument("data", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path))
-def main(data: Path | None) -> None:
+def lattices(bench: Bench) -> None:
     headers = ["Lattice", "Links", "Link posteriors, ms", "µs a link", "Gain on plain, numpy", "Gain on plain, math"]
     headers += ["Word posteriors, ms", "Longest slice of any run, ms", "Decoding, ms"]
-    show_table(headers, [[name, *measure(lattice)] for name, lattice in lattices(data)])
-
-
-if __name__ == "__main__":
-    main()
+    show_table(headers, [[name, *measure(lattice)] for name, lattice in _cases(bench.data)])
