@@ -73,8 +73,7 @@ def check_logs(
 
     contents, drift = survey.contents(), monitor.report() if monitor else None
     warnings = list(contents.warnings())
-    if labels and (complaint := labels.complaint()):
-        warnings.append(complaint)
+    warnings += labels.complaints() if labels else []
     warnings += [f"Drift after {alarm.after:,} results: {alarm.message}" for alarm in (drift.raised if drift else ())]
     notes = list(contents.notes())
     if fault_counts["malformed"] + fault_counts["invalid"] and not events:

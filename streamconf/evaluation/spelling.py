@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from rapidfuzz.distance import Indel
 
 from streamconf.errors import InputError
-from streamconf.evaluation.numerals import same_but_for_numerals
 from streamconf.files import PathLike
 from streamconf.formats.documents import lines
+from streamconf.numerals import same_but_for_numerals
 from streamconf.text import fold
 
 # Chinese, Japanese, Thai, Lao, Khmer and Burmese are written without spaces, and recognizers add their own.

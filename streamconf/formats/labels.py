@@ -14,6 +14,7 @@ from streamconf.events import Event, Label, Result, Value
 from streamconf.files import PathLike
 from streamconf.formats.sheets import ROW_ID, numbered, row_id
 from streamconf.formats.tables import Row, read_table
+from streamconf.numerals import same_but_for_numerals
 from streamconf.text import fold
 
 # "text", "transcript" and "intent" are no aliases: to `convert` they are the recognizer's, which is always "right".
@@ -27,6 +28,8 @@ _MANGLED = re.compile(
     r"\d(?:[.,]\d+)?E\+\d+|\d\d?-(?:Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec)"
     r"|#(?:NAME\?|N/A|[A-Z/0]{3,}!)|Err:\d+"
 )
+_NUMERAL, _LEADING_ZERO = re.compile(r"[0-9]+"), re.compile(r"0[0-9]")
+_MOST_ZEROS = 4  # that a spreadsheet is suspected of having dropped
 _LISTED = 5
 
 _Key = str | tuple[str, int]  # a row's id, or else its call and turn
@@ -45,6 +48,7 @@ class Labels:
         self.path = path
         self._entries: dict[_Key, _Entry] = {}
         self._matched: set[_Key] = set()
+        self._shortened: list[int] = []  # lines
         for row in read_table(path, ["call", "turn"], _ALIASES):
             if (label := _label(row)) is not None:
                 self._agree(self._entries.setdefault(_key(row), entry := _Entry(label, row.line)), entry)
@@ -57,6 +61,7 @@ class Labels:
     def rewind(self) -> None:
         """Forget what has matched, before going through the results again."""
         self._matched.clear()
+        self._shortened.clear()
 
     def attach(self, result: Result, turn: int) -> Result:
         """The result, or a copy of it with the sheet's label. Give each result once, and no retries."""
@@ -71,21 +76,30 @@ class Labels:
                 "this label could be either's. Give each log once and each call a name of its own, or remove the row"
             )
         self._matched.update(keys)
+        if _lacks_zeros(entry.label.text or "", result.text):
+            self._shortened.append(entry.line)
         return replace(result, label=entry.label)
 
     def unmatched(self) -> list[int]:
         """The lines whose labels have found no result."""
         return [entry.line for key, entry in self._entries.items() if key not in self._matched]
 
-    def complaint(self) -> str | None:
-        """A sentence on the labels that have found no result, if there are any."""
-        if not (lines := self.unmatched()):
-            return None
-        listed = ", ".join(map(str, lines[:_LISTED])) + (", ..." if lines[_LISTED:] else "")
-        return (
-            f"{self.path}: {len(lines):,} of {len(self):,} labels match no result (line{'s' * (len(lines) > 1)} "
-            f"{listed}); are these all the logs that the sheet was drawn from, unchanged?"
-        )
+    def complaints(self) -> list[str]:
+        """A sentence on any labels that have found no result, and one on any that a spreadsheet may have shortened."""
+        found = []
+        if lines := self.unmatched():
+            found.append(
+                f"{self.path}: {len(lines):,} of {len(self):,} labels match no result ({_listed(lines)}); "
+                "are these all the logs that the sheet was drawn from, unchanged?"
+            )
+        # One label that has kept its zero shows that the column was text.
+        if self._shortened and not any(_LEADING_ZERO.match(one.label.text or "") for one in self._entries.values()):
+            found.append(
+                f"{self.path}, {_listed(sorted(self._shortened))}: the label is the recognizer's answer less its "
+                "leading zeros, so the answer counts as wrong. If a spreadsheet dropped them, format the column as "
+                "text and type them again"
+            )
+        return found
 
     def _agree(self, one: _Entry, other: _Entry) -> None:
         if one.label != other.label:
@@ -97,7 +111,8 @@ def with_labels(
 ) -> Iterable[Event]:
     """The events, with the labels of the sheet at `path` in place of their own. It iterates as often as they do.
 
-    `warn` is told once of labels that match no result. If none matches, or one matches two, it raises `InputError`.
+    `warn` is told once of labels that match no result, or that may have lost their leading zeros. If none matches, or
+    one matches two, it raises `InputError`.
     """
     return _Labelled(events, Labels(path), warn)
 
@@ -114,12 +129,23 @@ class _Labelled:
         labels.rewind()
         for event, turn in numbered(self.events):
             yield labels.attach(event, turn) if turn is not None and isinstance(event, Result) else event
-        if complaint := labels.complaint():
-            if len(labels.unmatched()) == len(labels):
-                raise InputError(complaint)
-            if not self.warned:
-                self.warned = True
+        complaints = labels.complaints()
+        if len(labels.unmatched()) == len(labels):
+            raise InputError(complaints[0])
+        if not self.warned:
+            self.warned = True
+            for complaint in complaints:
                 self.warn(complaint)
+
+
+def _listed(lines: list[int]) -> str:
+    return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:_LISTED]))}{', ...' if lines[_LISTED:] else ''}"
+
+
+def _lacks_zeros(label: str, answer: str) -> bool:
+    """Whether the label is what a spreadsheet would make of the answer, as 7 is of "double oh seven"."""
+    padded = ("0" * zeros + label for zeros in range(1, _MOST_ZEROS + 1))
+    return bool(_NUMERAL.fullmatch(label)) and any(same_but_for_numerals(fold(answer), one) for one in padded)
 
 
 def _key(row: Row) -> _Key:

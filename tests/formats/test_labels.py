@@ -46,6 +46,22 @@ def test_a_row_finds_its_result_whatever_became_of_its_call(save):
     assert labels(events, save(as_csv(rows))) == [Label(event["audio"]) for event in events]
 
 
+@pytest.mark.parametrize(
+    ("answer", "typed", "warned"),
+    [
+        ("007", ["7", "12"], True),
+        ("double oh seven", ["7", "12"], True),
+        ("007", ["7", "012"], False),
+        ("007", ["007", "12"], False),
+        ("zero", ["7", "12"], False),
+    ],
+)
+def test_zeros_that_a_spreadsheet_may_have_dropped_are_pointed_out(save, answer, typed, warned):
+    sheet, warnings = save("call,turn,label\na,0,{}\nb,0,{}\n".format(*typed)), []
+    list(with_labels([result("a", answer), result("b", "12")], sheet, warn=warnings.append))
+    assert any("line 2: the label is the recognizer's answer less its leading" in one for one in warnings) == warned
+
+
 def test_a_reused_call_name_never_takes_the_others_label(save):
     events = [result("a", audio="first"), {"type": "end", "call": "a"}, result("a", audio="second")]
     assert labels(events, save(as_csv(filled(events)))) == [Label("first"), None, Label("second")]
