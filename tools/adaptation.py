@@ -21,12 +21,12 @@ from streamconf import StreamconfError, read_log, train
 from streamconf.cli.output import note, percent, say, show_table
 from streamconf.formats.log import write_log
 from streamconf.harvest import harvest
+from tools.mllr import Adapter
 
-sys.path += [str(Path(__file__).parent), str(Path(__file__).parents[1] / "examples" / "pocketsphinx")]
+sys.path.append(str(Path(__file__).parents[1] / "examples" / "pocketsphinx"))
 
 import record
 from callers import find_callers, spoken_in
-from mllr import Adapter
 from recognizer import DIGITS, Recognizer, pronunciations, read_audio
 
 NONE, EVERYTHING, HARVEST, ORACLE = "Nothing", "Every hypothesis", "What harvest keeps", "Just the right ones"

@@ -1,6 +1,6 @@
 """Show how soon the drift alarm notices a faulty confidence, and how often it is raised with nothing wrong.
 
-Usage: python tools/drift.py DATA [--score NAME]
+Usage: python -m tools.drift DATA [--score NAME]
 
 DATA holds dstc2, digits-sd and digits-si. Each model, with its alarm limits, comes from the train file alone.
 """
@@ -84,9 +84,8 @@ def by_caller(seen: Sequence[Decided], seed: int) -> list[Decided]:
 
 
 def fault_rows(model: Model, events: Sequence[Event], faults: dict[str, Fault]) -> Iterator[list[str]]:
-    starts = range(
-        0, sum(isinstance(event, Result) for event in events) - PROMPT, 97
-    )  # out of step with the monitor's checks
+    # Out of step with the monitor's checks.
+    starts = range(0, sum(isinstance(event, Result) for event in events) - PROMPT, 97)
     for name, fault in faults.items():
         alarms = {start: first_alarm(model, events, fault, start) for start in starts}
         delays = [alarm.after - start for start, alarm in alarms.items() if alarm]

@@ -1,6 +1,6 @@
 """Repeat the comparisons of the papers behind the measures, and print their figures beside ours.
 
-Usage: python tools/papers.py DATA
+Usage: python -m tools.papers DATA
 
 DATA holds digits-sd, digits-si and lattices. Rates are in percent.
 """

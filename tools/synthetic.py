@@ -1,6 +1,6 @@
 """Make synthetic calls to a railway booking line. Run as a program, it writes the sample that the package bundles.
 
-Usage: python tools/synthetic.py [FOLDER]
+Usage: python -m tools.synthetic [FOLDER]
 
 No speech and no recognizer are behind these results. Callers differ in how clearly they come through; the made-up
 recognizer confuses phrases that sound alike, and is surer of itself in some states than in others.

@@ -3,6 +3,7 @@
 Usage: python baselines.py gate|lightgbm TRAINING_LOG (EVENTS DECISIONS | REQUESTS)
        python baselines.py fastapi TRAINING_LOG PORT
        python baselines.py replay|evaluate|harvest|convert|train LOG
+       python baselines.py replay-lightgbm TRAINING_LOG LOG
 """
 
 import json
@@ -148,6 +149,9 @@ def main(job, log, *places):
         serve_http(log, *places)
     elif job == "train":
         Learned(log, "lightgbm")
+    elif job == "replay-lightgbm":
+        decisions = filter(None, map(Learned(log, "lightgbm").handle, read(*places)))
+        sys.stdout.writelines(json.dumps(decision) + "\n" for decision in decisions)
     else:
         offline(job, log)
 

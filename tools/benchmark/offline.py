@@ -2,9 +2,11 @@
 
 import shutil
 from collections.abc import Iterator
+from functools import cache
 
-from streamconf.cli.output import say, show_table
+from streamconf.cli.output import note, say, show_table
 from streamconf.formats.log import write_log
+from tools.benchmark.baselines import read
 from tools.benchmark.workloads import Bench
 from tools.processes import BASELINE, STREAMCONF, run, versus
 from tools.synthetic import calls
@@ -13,32 +15,34 @@ _RESULTS_A_CALLER = 21.4
 
 
 def commands(bench: Bench) -> None:
-    folder = bench.folder
-    log, vosk, table, context, kept = (
-        folder / name for name in ("log.jsonl", "vosk.jsonl", "table", "context", "kept")
+    log, few, vosk, table, context, kept = (
+        bench.folder / name for name in ("log.jsonl", "few.jsonl", "vosk.jsonl", "table", "context", "kept")
     )
-    ours = {
-        "train --score auto": ["train", log, "--target=text", "--score=auto", "-o", table],
-        "train": ["train", log, "--target=text", "-o", context],
-        "replay, table": ["replay", log, "--model", table],
-        "replay, context": ["replay", log, "--model", context],
-        "evaluate, table": ["evaluate", log, "--model", table],
-        "harvest, table": ["harvest", log, "--model", table, "--share=0.4", "--ignore-labels", "-o", kept],
-        "convert --from vosk": ["convert", "--from=vosk", vosk],
+    # Each of our commands, with the baseline's.
+    jobs = {
+        "train --score auto": (["train", log, "--target=text", "--score=auto", "-o", table], ("train", log)),
+        "train": (["train", log, "--target=text", "-o", context], ("train", log)),
+        "replay, table": (["replay", log, "--model", table], ("replay", log)),
+        "replay, context": (["replay", log, "--model", context], ("replay-lightgbm", few, log)),
+        "evaluate, table": (["evaluate", log, "--model", table], ("evaluate", log)),
+        "harvest, table": (
+            ["harvest", log, "--model", table, "--share=0.4", "--ignore-labels", "-o", kept],
+            ("harvest", log),
+        ),
+        "convert --from vosk": (["convert", "--from=vosk", vosk], ("convert", vosk)),
     }
-    rows = {name: [name] for name in ours}
+    write_log(calls(11, 100), few)  # the LightGBM replay has no model file, and first trains on these
+    rows = {name: [name] for name in jobs}
     for size in bench.sizes:
-        callers = round(size / _RESULTS_A_CALLER)
-        write_log((event | {"audio": "call.wav"} for event in calls(13, callers)), log)
-        write_log(_as_vosk(calls(13, callers)), vosk)
+        write_log((event | {"audio": "call.wav"} for event in calls(13, round(size / _RESULTS_A_CALLER))), log)
+        write_log(_as_vosk(read(log)), vosk)
         shutil.rmtree(kept, ignore_errors=True)
-        theirs = {
-            job: run(*BASELINE, job, vosk if job == "convert" else log)[0] for job in {own[0] for own in ours.values()}
-        }
-        for name, arguments in ours.items():
-            seconds, peak = run(*STREAMCONF, *arguments)
-            rows[name] += [versus(seconds, theirs[arguments[0]], 1), f"{peak:,.0f}"]
-    say("Seconds of CPU, beside a script that fits one LightGBM model, or does the job with one fixed threshold")
+        baseline = cache(lambda arguments: run(*BASELINE, *arguments)[0])
+        for name, (ours, theirs) in jobs.items():
+            seconds, peak = run(*STREAMCONF, *ours)
+            rows[name] += [versus(seconds, baseline(theirs), 1), f"{peak:,.0f}"]
+            note(" | ".join(rows[name]))
+    say("Seconds of CPU, beside a script that fits or applies one LightGBM model, or uses one fixed threshold")
     show_table(["Results", *(head for size in bench.sizes for head in (f"{size:,}", "MB"))], rows.values())
 
 

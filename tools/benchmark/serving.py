@@ -18,7 +18,9 @@ from streamconf.cli.output import note, say, show_table
 from tools.benchmark.workloads import MODELS, Bench, Workload
 from tools.processes import BASELINE, STREAMCONF, cpu_seconds, megabytes, run, running, versus
 
-_WINDOW = 100  # replies awaited
+# Whether events go through `requests`, and how many replies are awaited at once. With one, every result finds the
+# process asleep and its caches cold, as on a quiet line.
+_WAYS = {"PUB/SUB": (False, 100), "requests": (True, 100), "PUB/SUB, one at a time": (False, 1)}
 _TRIPS = 1000
 
 
@@ -40,14 +42,14 @@ class _Link:
         while self._reply().get("call") != "ready":
             pass
 
-    def cpu_for(self, events: Sequence[dict]) -> float:
+    def cpu_for(self, events: Sequence[dict], window: int) -> float:
         acknowledged = self._out is self._back
         messages = [(msgpack.packb(event), acknowledged or event["type"] == "result") for event in events]
         before, awaited = cpu_seconds(self.process.pid), 0
         for message, is_answered in messages:
             self._out.send(message)
             awaited += is_answered
-            if awaited == _WINDOW:
+            if awaited == window:
                 self._reply()
                 awaited -= 1
         for _ in range(awaited):
@@ -86,15 +88,14 @@ def _served(workload: Workload, kind: str, requests: bool) -> Iterator[_Link]:
 def sidecar(bench: Bench) -> None:
     rows = []
     for workload in bench.workloads:
-        for requests in (False, True):
+        for way, (requests, window) in list(_WAYS.items())[: 3 if workload is bench.workloads[0] else 2]:
             cpu: dict[str, list[float]] = {kind: [] for kind in ("gate", "lightgbm", *MODELS)}
             memory = {}
-            for _ in range(
-                bench.rounds
-            ):  # fresh processes, in turn, so that none meets a call twice or a quieter minute
+            # Fresh processes, in turn, so that none meets a call twice or a quieter minute.
+            for _ in range(bench.rounds):
                 for kind, times in cpu.items():
                     with _served(workload, kind, requests) as link:
-                        times.append(1e6 * link.cpu_for(workload.events) / workload.results)
+                        times.append(1e6 * link.cpu_for(workload.events, window) / workload.results)
                         memory[kind] = megabytes(link.process.pid)
             gate, lightgbm, table, context, rerank = map(median, cpu.values())
             times = [
@@ -105,7 +106,7 @@ def sidecar(bench: Bench) -> None:
                 versus(rerank, lightgbm),
             ]
             sizes = [f"{memory['lightgbm']:.0f}", versus(memory["context"], memory["lightgbm"])]
-            rows.append([workload.name, "requests" if requests else "PUB/SUB", *times, *sizes])
+            rows.append([workload.name, way, *times, *sizes])
             note(" | ".join(rows[-1]))
     say("A sidecar with --state: microseconds of CPU a result, and resident megabytes")
     show_table(
