@@ -249,7 +249,8 @@ def test_without_the_train_extra_it_says_what_to_do(monkeypatch):
 def test_serving_imports_no_training_library(context_model, sample, tmp_path):
     context_model.save(tmp_path / "model")
     program = """if 1:
-        import sys, streamconf as s, streamconf.cli.commands.serve
+        import sys, streamconf as s, streamconf.cli, streamconf.sidecar.daemon.service
+        assert "serve" in streamconf.cli.main.make_context("streamconf", ["serve"]).get_help()
         assert s.Sidecar and next(s.Engine(s.Model.load(sys.argv[1])).run(s.read_log(sys.argv[2]))).confidence
         print(*sorted({"numpy", "scipy", "sklearn", "lightgbm"} & set(sys.modules)))"""
     command = [sys.executable, "-c", program, tmp_path / "model", sample / "test.jsonl.gz"]

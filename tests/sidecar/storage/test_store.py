@@ -4,6 +4,7 @@ import sqlite3
 import threading
 import time
 from contextlib import closing
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -12,10 +13,22 @@ from click.testing import CliRunner
 from streamconf.cli import main
 from streamconf.context.callers import Callers, History, Observation
 from streamconf.errors import SetupError
+from streamconf.events import Decision
 from streamconf.hashing import hashing_key
 from streamconf.sidecar.storage import histories
 from streamconf.sidecar.storage.sqlite import FILE_NAME, SqliteStore
-from tests.sidecar.storage.support import CALLER, contents, decide, end, result, results_before, running, until
+from tests.sidecar.storage.support import (
+    CALLER,
+    contents,
+    decide,
+    end,
+    in_process,
+    result,
+    results_before,
+    running,
+    traffic,
+    until,
+)
 
 KEY, SEEN, DAY = bytes(32), Observation(0.5), 86_400
 
@@ -53,6 +66,23 @@ async def test_two_sidecars_on_one_box_share_a_folder(tmp_path):
         await decide(one, [result("a"), result("a", 1)])
         await decide(other, [result("b")])
         await until(lambda: '"results":3' in repr(sql(tmp_path, "SELECT history FROM callers")))
+
+
+async def test_events_that_come_together_share_one_load_and_decide_alike(tmp_path, monkeypatch):
+    earlier = [*traffic(1), *(end(f"line-{line}") for line in range(6))]
+    later, loads, replies, load = list(traffic(2, 60)), [], [], SqliteStore.load
+    async with running(state=tmp_path) as dispatcher:
+        await decide(dispatcher, earlier)
+    monkeypatch.setattr(SqliteStore, "load", lambda store, digests: loads.append(digests) or load(store, digests))
+    monkeypatch.setattr(histories, "FRESH", 3600)
+    async with running(state=tmp_path) as dispatcher:
+        dispatcher.expect(later)
+        for event in later:
+            dispatcher.submit(event, replies.append)
+    assert [len(digests) for digests in loads if digests] == [5]  # one of the six lines is anonymous
+    expected = in_process([*earlier, *later])[len(in_process(earlier)) :]
+    decisions = [reply for reply in replies if isinstance(reply, Decision)]
+    assert sorted(decisions, key=attrgetter("call")) == sorted(expected, key=attrgetter("call"))
 
 
 def test_a_history_is_stored_exactly(tmp_path):
