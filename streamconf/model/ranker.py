@@ -100,9 +100,7 @@ class Ranker(Struct, dict=True):
             items = candidate.items
             score = sum(map(mul, dense, candidate.traits), shared + each_item * len(items[PARTS]))
             for table, strength, how_far in tables:
-                for item in items[how_far]:
-                    if item in table:
-                        score += strength * table[item]
+                score += strength * sum(map(table.get, items[how_far], _ZEROS))
             scores.append(score)
         return scores
 
