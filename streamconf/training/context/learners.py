@@ -40,8 +40,9 @@ class Linear:
         held = np.clip(known, self._low, self._high)
         self._centre, spread = np.nanmean(held, axis=0), np.nanstd(held, axis=0)
         self._spread = np.where(spread > 1e-12 * (1 + np.abs(self._centre)), spread, np.inf)
-        ridge = _RIDGE / 100 if alone else _RIDGE
-        self._model = LogisticRegression(C=1 / ridge, solver="newton-cholesky").fit(self._design(values), right)
+        # The ridge is given as a weight on every row, since versions of scikit-learn differ in how they take it.
+        weights = np.full(len(right), (100 if alone else 1) / _RIDGE)
+        self._model = LogisticRegression(solver="newton-cholesky").fit(self._design(values), right, weights)
         if alone:
             width = self._high - self._low
             self._low, self._high = self._low - width, self._high + width
