@@ -16,6 +16,7 @@ from streamconf.model import Model
 from streamconf.model.estimate import Estimate
 from streamconf.model.reference import STEP, STEPS, WINDOW, Names, Signal, angle, heard, mark, reading, stride
 from streamconf.model.scorer import MeasureScorer
+from streamconf.text import counted
 
 Kind = Literal["new_recognizer", "unseen_state", "unseen_mode", "score_missing", "score_constant", "score_shifted"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -49,6 +50,14 @@ class DriftReport(Struct, frozen=True):
     counts: dict[Kind, int]
     estimated_fa: float | None
     estimated_over: int
+    lacking: dict[str, int] = {}  # by input that the model insists on, the results that came without it
+
+    def lacks(self) -> list[str]:
+        """A sentence on each input that is `lacking`."""
+        return [
+            f"{counted(count, 'result')} could not be accepted for lack of {name}, which every training result had."
+            for name, count in self.lacking.items()
+        ]
 
 
 class DriftMonitor:
@@ -74,6 +83,7 @@ class DriftMonitor:
         self._fields = {field: _Field(field, names[field]) for field in _UNSEEN if field in names}
         self._model, self._estimate, self._lacking = model, Estimate(model), Counter[str]()
         self._lacked: set[str] = set()
+        self._ever_lacking = Counter[str]()
         self._step: list[tuple[str | None, str | None, Mode]] = []
         self._results = 0
         self._active: dict[tuple[Kind, str], Alarm] = {}
@@ -89,7 +99,8 @@ class DriftMonitor:
                 for kind, message in score.check(own.callers):
                     self._set(kind, score.name, message)
         if decision.reason == "no_score":
-            self._lacking.update(self._model.lacking(result))
+            self._lacking.update(lacking := self._model.lacking(result))
+            self._ever_lacking.update(lacking)
         self._step.append((result.recognizer, result.state, mode))
         if len(self._step) == STEP:
             self._check_inputs()
@@ -99,9 +110,14 @@ class DriftMonitor:
                     self._set(_UNSEEN[field], field, self._fields[field].check(names))
 
     def report(self) -> DriftReport:
-        active, estimate = list(self._active.values()), self._estimate
         return DriftReport(
-            self._results, active, list(self._raised), dict(self._counts), estimate.rate, estimate.results
+            results=self._results,
+            active=list(self._active.values()),
+            raised=list(self._raised),
+            counts=dict(self._counts),
+            estimated_fa=self._estimate.rate,
+            estimated_over=self._estimate.results,
+            lacking=dict(self._ever_lacking),
         )
 
     def _check_inputs(self) -> None:

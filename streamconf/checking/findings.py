@@ -75,6 +75,7 @@ def check_logs(
     warnings = list(contents.warnings())
     warnings += labels.complaints() if labels else []
     warnings += [f"Drift after {alarm.after:,} results: {alarm.message}" for alarm in (drift.raised if drift else ())]
+    warnings += drift.lacks() if drift else []
     notes = list(contents.notes())
     if fault_counts["malformed"] + fault_counts["invalid"] and not events:
         notes.append(

@@ -14,6 +14,9 @@ def show_model(model: Model) -> None:
     say(f"Model {model.id} judges each result's {model.target} by: {model.scorer}")
     at_once = "" if policy.reject_below is None else f", or at once under {policy.reject_below:g}"
     say(f"It rejects after {policy.max_reprompts} reprompts in a row{at_once}.")
+    for kind, inputs in model.requires.items():
+        which = f" in {kind} mode" * (len(model.requires) > 1)
+        say(f"It accepts no result{which} without {', '.join(inputs)}, which every training result had.")
     if made is not None:
         _show_promise(made)
     say()
@@ -58,7 +61,7 @@ def show_reliance(model: Model) -> None:
 def _show_promise(made: Provenance) -> None:
     right = percent(made.right / made.results)
     say(f"It was trained on {made.results:,} labelled results from {made.callers:,} callers (or calls, without ids).")
-    say(f"Of the answers that it judges, {right} are right.")
+    say(f"Of those results, silent ones included, {right} have a right answer.")
     for budget in made.budgets:
         where = f" in the state '{budget.state}'" if budget.state is not None else ""
         where = where or " in other states" * (len(made.budgets) > 1)

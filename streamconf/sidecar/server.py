@@ -195,6 +195,7 @@ class Sidecar:
         """Log what went wrong as counts, so that no amount of bad input can flood the log or be quoted in it."""
         faults = Counter({name: count for name, count in self._counts().items() if name not in ROUTINE})
         faults.update({f"refused_{code}": count for code, count in self.dispatcher.errors.items()})
+        faults.update({f"lacking_{name}": count for name, count in self._models.drift.report().lacking.items()})
         new, self._reported = faults - self._reported, faults
         if new:
             listed = ", ".join(f"{name} {count:,}" for name, count in new.items())

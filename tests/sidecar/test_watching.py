@@ -177,3 +177,10 @@ def test_a_log_that_nobody_reads_never_blocks(monkeypatch):
         for _ in range(2000):  # many times what a pipe holds
             logging.getLogger("streamconf").warning("x" * 200)
         assert far.readline().endswith(b" Warning: " + b"x" * 200 + b"\n")
+
+
+async def test_the_log_and_the_status_name_an_input_that_is_lacking(context_model, caplog):
+    async with Sidecar(context_model) as sidecar:
+        assert (await sidecar.decide(result("c"))).reason == "no_score"
+        assert sidecar.status().drift.lacking["nbest.score"] == 1
+    assert "lacking_nbest.score 1" in caplog.text

@@ -56,6 +56,8 @@ def _show(found: "Status") -> None:
         say(f"  {name}: {endpoint}")
     for trouble in found.troubles:
         say(f"Trouble: {trouble}")
+    for lack in found.drift.lacks():
+        say(lack)
     for alarm in found.drift.active:
         say(f"Drift: {alarm.message}")
     callers = counted(found.callers, "caller")
