@@ -22,6 +22,10 @@ _LETTERS = "bcdfghjkmnpqrstv"
 _FROM_HEX = str.maketrans("0123456789abcdef", _LETTERS)
 ROW_ID = re.compile(f"[{_LETTERS}]{{16}}")
 
+_COLUMNS = (
+    *("id", "call", "turn", "state", "prompt", "audio", "start", "end"),
+    *("recognized", "recognized_intent", "recognized_slots", "correct", "label", "label_intent", "label_slots"),
+)
 # A cell also begins after a semicolon, where the sheet is opened in a locale that parts cells with those.
 _FORMULA = re.compile(r"(^|;)(?=[\s\"]*[-=+@\uff0d\uff1d\uff0b\uff20])")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
@@ -78,10 +82,10 @@ def draw(
 
 
 def as_csv(rows: Sequence[Mapping[str, str]]) -> str:
-    """The sheet, in which no cell can run as a formula. The longest row gives the columns."""
+    """The sheet, in which no cell can run as a formula."""
     text = io.StringIO()
-    widest = max(rows, key=len)
-    writer = csv.DictWriter(text, list(widest))
+    used = {name for row in rows for name in row}
+    writer = csv.DictWriter(text, sorted(used, key=_COLUMNS.index))
     writer.writeheader()
     for row in rows:
         writer.writerow({name: _FORMULA.sub(r"\1'", _CONTROL.sub(" ", cell)) for name, cell in row.items()})
@@ -91,6 +95,8 @@ def as_csv(rows: Sequence[Mapping[str, str]]) -> str:
 def _row(name: str, result: Result, turn: int, answers: bool) -> dict[str, str]:
     row = {"id": name, "call": result.call, "turn": str(turn), "state": result.state or ""}
     row |= {"prompt": result.prompt or "", "audio": result.audio or ""}
+    if result.words and (start := result.words[0].start) is not None and (end := result.words[-1].end) is not None:
+        row |= {"start": f"{start:.2f}", "end": f"{end:.2f}"}
     if answers:
         row["recognized"] = result.text
         if result.meanings:

@@ -55,3 +55,11 @@ def test_the_draw_keeps_only_the_sample(monkeypatch):
         return most
 
     assert peak(4000) < peak(500) + 20_000
+
+
+def test_a_row_places_its_turn_in_the_recording():
+    words = [{"word": "yes", "start": 61.5, "end": 61.9}, {"word": "please", "start": 62.0, "end": 62.4}]
+    sample = draw([result("timed", words=words), result("meant", meanings=[{"intent": "affirm"}])], 9)
+    rows = {row["call"]: row for row in csv.DictReader(io.StringIO(as_csv(sample.rows)))}
+    assert [(rows[call]["start"], rows[call]["end"]) for call in ("timed", "meant")] == [("61.50", "62.40"), ("", "")]
+    assert list(rows["timed"])[-3:] == ["label", "label_intent", "label_slots"]
