@@ -47,6 +47,7 @@ _BODY_WITHIN = 10.0  # seconds; a recognizer's result is stale long before
 _QUICK_BYTES = 16_384  # a vendor's payload of this size is read in about a millisecond
 _MAX_MESSAGES = 5000  # in one post: as many as a result may have words
 _MAX_FIELDS = 512  # of a form: twice the features that a result may have
+_UNESCAPED_NUMBER = re.compile(r" [0-9]+")  # what a URL makes of +15550100
 _NOT_XML = re.compile(r"[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
@@ -151,6 +152,8 @@ def _event(request: web.Request, body: bytes) -> Event:
 
 def _payload(request: web.Request, body: bytes) -> Result | None:
     """The one turn that all the final segments in a body make, if it has any."""
+    if not body.strip():
+        raise EventError("invalid", "the body is empty: post the recognizer's payload")
     with suppress(msgspec.MsgspecError, RecursionError):  # counting is quick; what is no array is the reader's to judge
         if len(msgspec.json.decode(body, type=list[msgspec.Raw])) > _MAX_MESSAGES:
             raise EventError("too_large", f"a post is one turn, of at most {_MAX_MESSAGES:,} messages")
@@ -178,6 +181,8 @@ def _fields(flat: Mapping[str, str]) -> dict[str, Any]:
             fields.setdefault("features", {})[name.removeprefix("feature_")] = _number_or_text(value)
         elif value and name != "features":
             fields[name] = value
+    if _UNESCAPED_NUMBER.fullmatch(fields.get("caller", "")):
+        fields["caller"] = f"+{fields['caller'][1:]}"
     return fields
 
 

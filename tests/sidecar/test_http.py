@@ -259,3 +259,13 @@ def test_the_first_sample_through_serve(tmp_path):
     environment = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "HOME": str(tmp_path)}
     done = subprocess.run(["sh", "-c", script], env=environment, cwd=tmp_path, capture_output=True, check=True)
     assert json.loads(sample("json", "decision")).items() <= json.loads(done.stdout).items()
+
+
+async def test_a_number_is_one_caller_whether_or_not_its_plus_is_escaped(served):
+    for plus in ("+", "%2B"):
+        await served.post(data=f"call=c1&text=yes&caller={plus}15550100", headers=FORM)
+    assert [result.caller for result in served.results] == ["+15550100"] * 2
+
+
+async def test_an_empty_payload_is_called_so(served):
+    assert "the body is empty" in (await served.post("/payloads/deepgram?call=c1"))[1]["message"]
