@@ -219,6 +219,8 @@ def decode(message: bytes) -> AnyEvent:
     try:
         return _from_msgpack(message)
     except _FAULTS as error:
+        if message[:1] == b"{":  # to MessagePack, the number 123
+            raise EventError("malformed", "the message is JSON, and must be MessagePack") from None
         raise _refusal(error) from None
 
 

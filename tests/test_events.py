@@ -45,8 +45,13 @@ def test_a_bad_field_is_named(change, field):
 
 @pytest.mark.parametrize(
     ("message", "code"),
-    [(b"", "malformed"), (b"\x81\xa1x" + b"\x91" * 100_000, "malformed"), (bytes(MAX_MESSAGE_BYTES + 1), "too_large")],
-    ids=["empty", "deep", "large"],
+    [
+        (b"", "malformed"),
+        (b"\x81\xa1x" + b"\x91" * 100_000, "malformed"),
+        (bytes(MAX_MESSAGE_BYTES + 1), "too_large"),
+        (b'{"type": "end"}', "malformed"),
+    ],
+    ids=["empty", "deep", "large", "json"],
 )
 def test_a_message_that_is_no_event_is_refused(message, code):
     with pytest.raises(EventError) as refusal:

@@ -20,6 +20,7 @@ _SHOWN = 15
 _KEPT = 10_000  # distinct values in a tally
 _MOST_CALLERS = 100_000
 _CONSTANT_FROM = 20  # answers; fewer may well all be certain
+_MUCH_SILENCE, _FEW_RIGHT = 1 / 3, 0.1  # shares at which a fault in the log is likelier than such a line
 _LONGEST = 80  # characters of a difference; a longer one is no matter of spelling
 _FEW_CALLERS = 10  # two for each fold of the cross-validation
 
@@ -79,8 +80,17 @@ class Contents(Struct):
                 f"The recognizer's confidence is always {own.lowest:g}, which says nothing. Some recognizers and "
                 "gateways, such as UniMRCP, fill in a constant where there is no score."
             )
-        if (best := max(self.labels.values(), key=lambda one: one.right)).results >= _CONSTANT_FROM and not best.right:
-            yield "No labelled answer is right: are the labels those of other turns, or spelled another way?"
+        if (silent := self.tallies["status"].get("no_input", 0)) > max(_CONSTANT_FROM, _MUCH_SILENCE * self.results):
+            yield (
+                f"{silent / self.results:.0%} of the results are silence, which counts in FA/all. If the dialog will "
+                "not send such results, the limit will be too loose: leave them out, as `convert --skip-silence` does."
+            )
+        best = max(self.labels.values(), key=lambda one: one.right)
+        if best.results >= _CONSTANT_FROM and best.right < _FEW_RIGHT * best.results:
+            yield (
+                f"Only {best.right:,} of {best.results:,} labelled answers are right: are the labels those of other "
+                "turns, or spelled another way?"
+            )
 
     def notes(self) -> Iterator[str]:
         """What is no fault, and worth knowing before training."""

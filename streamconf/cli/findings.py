@@ -96,5 +96,5 @@ def _show_labels(contents: Contents) -> None:
 
 
 def _listed(counts: Mapping[str, int]) -> str:
-    named = [f"{name[:40]} {count:,}" for name, count in counts.items()]
+    named = [f"{name[:60]}{'…' * (len(name) > 60)} {count:,}" for name, count in counts.items()]
     return ", ".join(named[:_NAMED]) + (", ..." if named[_NAMED:] else "")

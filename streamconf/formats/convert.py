@@ -35,6 +35,7 @@ class Converter:
     pause: float | None = None
     segments: bool = False
     separate_calls: bool = False
+    skip_silence: bool = False
     confidence_scale: Scale | None = None
     stm: Path | None = None
     words: Path | None = None
@@ -52,6 +53,9 @@ class Converter:
         """The results in these files, in their order and in constant memory."""
         by_format = {"csv": self._tables, "ctm": self._ctm, "slf": self._slf, "kaldi": self._kaldi}
         for number, result in enumerate(by_format.get(self.format, self._payload_files)(_named(paths)), 1):
+            if self.skip_silence and result.status == "no_input":
+                self.skipped["silent"] += 1
+                continue
             if self.separate_calls:
                 result.call = f"{result.call[:230]}-{number}"
             yield result

@@ -92,8 +92,9 @@ class Labels:
                 f"{self.path}: {len(lines):,} of {len(self):,} labels match no result ({_listed(lines)}); "
                 "are these all the logs that the sheet was drawn from, unchanged?"
             )
-        # One label that has kept its zero shows that the column was text.
-        if self._shortened and not any(_LEADING_ZERO.match(one.label.text or "") for one in self._entries.values()):
+        # Labels that have kept their zeros show that the column was text, and that it was the recognizer that erred.
+        kept = sum(bool(_LEADING_ZERO.match(entry.label.text or "")) for entry in self._entries.values())
+        if len(self._shortened) > kept:
             found.append(
                 f"{self.path}, {_listed(sorted(self._shortened))}: the label is the recognizer's answer less its "
                 "leading zeros, so the answer counts as wrong. If a spreadsheet dropped them, format the column as "

@@ -125,9 +125,11 @@ def _messages(payload: object) -> Iterator[object]:
 
 
 def _likely(message: object, tried: str) -> str:
+    """Vendors share some messages, such as the one that says that speech has started."""
+    readers = []
     for format in PAYLOAD_FORMATS:
         with suppress(InputError):
             if format != tried:
                 _reader(format).read(Node(message))
-                return f"; it looks like {format}"
-    return ""
+                readers.append(format)
+    return f"; it looks like {' or '.join(readers)}" if readers else ""

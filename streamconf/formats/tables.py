@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from streamconf.errors import InputError
 from streamconf.files import PathLike
@@ -77,6 +78,8 @@ def read_table(path: PathLike, required: Collection[str], aliases: Mapping[str, 
     Commas, semicolons, tabs or bars part the cells. Titles above the header, repeats of it and empty rows are skipped.
     Column names are lowered, with "_" between their words ("Call ID" is "call_id"), and then looked up in `aliases`.
     """
+    if Path(path).suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise InputError(f"{path} is a workbook; save its sheet as CSV, in UTF-8")
     source = lines(path)
     header_line, delimiter, columns = _find_header(path, source, required, aliases or {})
     reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)

@@ -117,3 +117,29 @@ def test_a_log_of_secrets_gives_no_sheet(file):
     outcome = run("sheet", file([result("c", sensitive=True)]))
     assert (outcome.exit_code, outcome.stdout) == (2, "")
     assert "1 sensitive" in outcome.stderr
+
+
+@pytest.mark.parametrize(
+    ("more", "warning"),
+    [
+        ([result(n, status="no_input") for n in range(40)], "57% of the results are silence"),
+        ([result(n, confidence=0.5, label={"text": "no"}) for n in range(300)], "labelled answers are right"),
+    ],
+)
+def test_a_log_that_would_mislead_training_is_warned_of(file, more, warning):
+    code, found = findings(file([*varied(30), *more]))
+    assert code == 1
+    assert [warning in line for line in found["warnings"]] == [True]
+
+
+def test_one_result_that_lacks_an_input_of_the_model_is_named(file, context_model, tmp_path):
+    context_model.save(tmp_path / "model")
+    outcome = run("check", file([result("a", confidence=0.9)]), "--model", tmp_path / "model")
+    assert outcome.exit_code == 1
+    assert "1 result could not be accepted for lack of nbest.score" in outcome.stdout
+    assert "accepts no result without confidence, nbest.score" in run("inspect", tmp_path / "model").stdout
+
+
+def test_a_workbook_is_named_as_one(file):
+    outcome = run("check", file(varied(3)), "--labels", file(["PK"], "sheet.xlsx"))
+    assert (outcome.exit_code, "save its sheet as CSV" in outcome.stderr) == (2, True)

@@ -252,3 +252,14 @@ def test_real_ctm_is_cut_as_sclite_cuts_it(shared):
     folder = shared / "data/formats/ctm_stm"
     turns = results("ctm", folder / "lvc_hypc.ctm", "--stm", folder / "lvc_ref.stm")
     assert (len(turns), sum(len(turn.words or ()) for turn in turns)) == (61, 1724)
+
+
+def test_silence_can_be_left_out(file):
+    path = file("\n".join(map(json.dumps, [{"text": ""}, vosk("yes", 9), {"text": ""}, {"text": ""}])))
+    assert texts("vosk", path) == ["", "yes", ""]
+    assert texts("vosk", path, "--skip-silence") == ["yes"]
+    assert "skipped 2 silent" in run("vosk", path, "--skip-silence").stderr
+
+
+def test_a_message_that_vendors_share_names_them_all(file):
+    assert "looks like assemblyai or deepgram" in run("google", file('{"type": "SpeechStarted"}')).stderr

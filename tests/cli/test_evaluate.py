@@ -57,6 +57,12 @@ def log(tmp_path):
     return tmp_path / "calls.jsonl"
 
 
+def test_measuring_on_the_training_calls_is_pointed_out(log, models, tmp_path):
+    write_log(calls(0), tmp_path / "training.jsonl")
+    assert "trained on" in run(tmp_path / "training.jsonl", "--model", models / "table").stderr
+    assert "trained on" not in run(log, "--model", models / "table").stderr
+
+
 def test_the_verdict_comes_first_and_agrees_with_the_json(log, models):
     lines = run(log, "--model", models / "table").stdout.splitlines()
     figures = json.loads(run(log, "--model", models / "table", "--json").stdout)

@@ -41,6 +41,7 @@ _FORMATS_OF = {
 )
 @click.option("--segments", is_flag=True, help="Write each final segment by itself, not joined into turns.")
 @click.option("--separate-calls", is_flag=True, help="Make each result a call of its own; else a file is one call.")
+@click.option("--skip-silence", is_flag=True, help="Leave out silent results, if the live dialog will not send any.")
 @click.option(
     "--confidence-scale",
     type=click.Choice(["1", "100", "1000", "log"]),

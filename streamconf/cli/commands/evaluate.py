@@ -106,6 +106,9 @@ def evaluate(
         click.echo(msgspec.json.encode(evaluation))
     else:
         show_evaluation(evaluation)
+    made, overall = measured.provenance, evaluation.overall
+    if made and (made.results, made.callers, made.right) == (overall.results, evaluation.callers, overall.right):
+        note("These look like the calls that the model was trained on, which flatter it. Measure on other callers.")
     if (words or ctm) and not evaluation.words:
         note("No word was measured: that needs labels with `text`, and word confidences, N-best scores or lattices.")
     for output in outputs:

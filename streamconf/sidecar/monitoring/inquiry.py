@@ -34,7 +34,9 @@ def ask(address: str, timeout: float = 3.0) -> Status:
     try:
         return msgspec.json.decode(fetch(address, "/status", timeout)[1], type=Status)
     except (msgspec.DecodeError, HTTPException):
-        raise OSError("what answers there is not a sidecar of this version") from None
+        raise OSError(
+            "what answers there is not the --metrics or --status-socket of a sidecar of this version"
+        ) from None
 
 
 def fetch(address: str, page: str, timeout: float = 3.0) -> tuple[int, bytes]:

@@ -21,7 +21,8 @@ def forget_caller(caller: str, settings: Settings) -> tuple[bool, list[Path]]:
     path = key_path(settings)
     if path is None or (settings.store is None and settings.state is None):
         raise SetupError("say where caller history is kept: give --state, or --store and --key-file, or --config")
-    for needed in (path, *([] if settings.store else [Path(settings.state or "", FILE_NAME)])):
+    folder = Path(settings.state or "")
+    for needed in [path] if settings.store else [folder, path, folder / FILE_NAME]:
         try:
             needed.stat()  # a mistyped folder must not be made, and then found to hold nothing
         except OSError as error:
