@@ -6,7 +6,8 @@ from functools import lru_cache
 
 _SHORT = 400  # characters
 _PLAIN = re.compile(r"[a-z0-9]++(?: [a-z0-9]++)*+")
-_APOSTROPHES = str.maketrans("", "", "'\u2019\u02bc")
+_APOSTROPHES = "'\u2019\u02bc"
+_DIGIT = re.compile(r"\d")  # quick to look for, which a number is not
 # Inside a number, punctuation is meaning: "1.5" is not "15", and "-5" is not "5".
 _NUMBER = re.compile(r"((?:(?<![\w.,:/-])[-.](?=\d))?\d+(?:[.,:/]\d+)*%?)")
 
@@ -39,7 +40,10 @@ def counted(number: int, noun: str) -> str:
 
 
 def _fold(text: str) -> str:
-    pieces = _NUMBER.split(unicodedata.normalize("NFKC", text).casefold().translate(_APOSTROPHES))
+    text = unicodedata.normalize("NFKC", text).casefold()
+    for apostrophe in _APOSTROPHES:
+        text = text.replace(apostrophe, "")
+    pieces = _NUMBER.split(text) if _DIGIT.search(text) else [text]
     pieces[::2] = [piece.translate(_UNPUNCTUATE) for piece in pieces[::2]]
     return " ".join("".join(pieces).split())
 
