@@ -29,7 +29,7 @@ def main(
 ) -> None:
     """Time streamconf beside what a team would write in its place, on synthetic calls, and on DATA/dstc2 if given.
 
-    A ratio above 1 is in streamconf's favour. All of it takes about half an hour on an idle machine.
+    A ratio above 1 is in streamconf's favour. All of it takes about 40 minutes on an idle machine.
     """
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), data, workload, results, rounds)

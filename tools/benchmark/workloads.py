@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from itertools import groupby, islice, zip_longest
 from operator import itemgetter
 from pathlib import Path
+from string import ascii_lowercase
 
 import msgspec
 
@@ -33,6 +34,24 @@ def _long(result: dict, draw: random.Random) -> list[dict]:
     for holder in (*result["nbest"], result["label"]):
         holder["text"] = f"{preamble} {holder['text']}"
     return [result | {"duration": result["duration"] + 20}]
+
+
+def _written(result: dict, draw: random.Random) -> list[dict]:
+    """As cloud recognizers write: with capitals, punctuation and timed words, and never the same sentence twice."""
+    preamble = f"Well, it's {''.join(draw.choices(ascii_lowercase, k=6)).title()} here;"
+    for holder in (*result["nbest"], result["label"]):
+        holder["text"] = f"{preamble} {holder['text']}."
+    words = [
+        {"word": word, "start": place / 3, "end": (place + 1) / 3, "confidence": round(draw.random() ** 0.1, 3)}
+        for place, word in enumerate(result["nbest"][0]["text"].split())
+    ]
+    return [result | {"words": words}]
+
+
+def _enrolled(result: dict, draw: random.Random) -> list[dict]:
+    """Speaker-dependent, with raw scores and a filler."""
+    nbest = [hypothesis | {"score": 4 * hypothesis["score"] - 300} for hypothesis in result["nbest"]]
+    return [result | {"mode": "sd", "nbest": nbest, "frames": 100, "filler": round(draw.gauss(-312, 3), 2)}]
 
 
 def _tagged(result: dict, draw: random.Random) -> list[dict]:
@@ -69,6 +88,8 @@ SYNTHETIC: dict[str, tuple[Maker, int, int]] = {
     "1-best": (lambda seed, callers: calls(seed, callers, hypotheses=1), 100, 300),
     "100-best": (lambda seed, callers: calls(seed, callers, hypotheses=100), 40, 60),
     "60-word utterances": (_changed(_long), 40, 100),
+    "Punctuated, with words": (_changed(_written), 40, 100),
+    "Speaker-dependent": (_changed(_enrolled), 40, 100),
     "20 tags a result": (_changed(_tagged), 40, 100),
     "1,000-link lattices": (_changed(_with_lattice), 20, 20),
     "10,000 calls at once": (_at_once, 300, 10_000),
