@@ -101,8 +101,10 @@ def test_the_estimate_follows_the_real_rate(model, new):
         assert report.estimated_fa == pytest.approx(sum(wrong) / len(wrong), abs=0.015)
 
 
-def test_a_calibrated_score_is_its_own_estimate(model):
-    calibrated = replace(model, table=Model.fixed(0.5).table, reference=replace(model.reference, calibrations=None))
+@pytest.mark.parametrize("calibrations", [None, {}], ids=["a probability already", "no calibration for its partition"])
+def test_a_score_is_its_own_estimate(model, calibrations):
+    reference = replace(model.reference, calibrations=calibrations)
+    calibrated = replace(model, table=Model.fixed(0.5).table, reference=reference)
     events = [Result(call=str(n), nbest=[Hypothesis("yes")], confidence=c) for n, c in enumerate([0.9, 0.7, 0.2, 0.1])]
     assert monitored(calibrated, events).estimated_fa == pytest.approx((0.1 + 0.3) / 4)
 

@@ -20,8 +20,10 @@ class Estimate:
     def add(self, result: Result, decision: Decision) -> None:
         if decision.model != self._id:  # replayed from a journal: its confidence is on another model's scale
             return
-        if decision.action == "accept" and (right := self._model.probability(result, decision)) is not None:
-            self._wrong += 1 - right
+        if decision.action == "accept" and (confidence := decision.confidence) is not None:
+            right = self._model.probability(result, decision)
+            # A partition in which training accepted nothing has no calibration, and its accepts must still count.
+            self._wrong += 1 - (min(max(confidence, 0.0), 1.0) if right is None else right)
         self._count += 1
         if self._count == STEP:
             self._steps.append(self._wrong)
