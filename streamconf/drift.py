@@ -16,7 +16,7 @@ from streamconf.model import Model
 from streamconf.model.estimate import Estimate
 from streamconf.model.reference import STEP, STEPS, WINDOW, Names, Signal, angle, heard, mark, reading, stride
 from streamconf.model.scorer import MeasureScorer
-from streamconf.text import counted
+from streamconf.plural import counted
 
 Kind = Literal["new_recognizer", "unseen_state", "unseen_mode", "score_missing", "score_constant", "score_shifted"]
 KINDS: tuple[Kind, ...] = get_args(Kind)

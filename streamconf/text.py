@@ -34,11 +34,6 @@ def fold(text: str) -> str:
     return _fold_short(text) if len(text) < _SHORT else _fold(text)
 
 
-def counted(number: int, noun: str) -> str:
-    """Such as "1 call" or "1,200 calls", for messages."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _fold(text: str) -> str:
     text = unicodedata.normalize("NFKC", text).casefold()
     for apostrophe in _APOSTROPHES:

@@ -68,7 +68,7 @@ def hear(result: Result, call: Call, target: Target, scale: float, usual_pace: f
         result = replace(result, nbest=result.nbest[:_LISTED])
     texts = shares(result, scale) or _by_confidence(result)
     offers = _likely(texts, "text", most)
-    text, support = offers[0][0] if offers else "", _support(offers)
+    text, support = next(iter(texts), ""), _support(offers)
     if target == "meaning":
         offers = _likely(_meanings(result), target, most)
 
@@ -77,7 +77,8 @@ def hear(result: Result, call: Call, target: Target, scale: float, usual_pace: f
         if turn.text is not None:
             said.append(turn.text)
             meant.append(turn.meaning)
-    earlier, repeated = said if target == "text" else meant, set(" ".join(said).split())
+    earlier = said if target == "text" else meant
+    repeated = set(" ".join(said).split())
     prompted = _prompt_words(result.prompt[-_PROMPT_END:] if result.prompt and not result.sensitive else "")
     confidence, duration = recognizer(result), result.duration
     own = 0.0 if confidence is None else logit(confidence)

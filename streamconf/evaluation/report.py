@@ -6,7 +6,7 @@ from itertools import islice
 from streamconf.evaluation import tables, verdict
 from streamconf.evaluation.charts import Series, ca_fa_chart, reliability_chart, templates
 from streamconf.evaluation.figures import RECALL, Evaluation
-from streamconf.text import counted
+from streamconf.plural import counted
 
 _GROUPS = 100  # rows of a breakdown
 _PARTITION_CHARTS = 12

@@ -6,7 +6,7 @@ from streamconf.evaluation.comparison import Comparison, Difference
 from streamconf.evaluation.figures import Evaluation
 from streamconf.evaluation.intervals import MIN_CALLERS
 from streamconf.evaluation.tallies import BudgetTally, Interval
-from streamconf.text import counted
+from streamconf.plural import counted
 
 Tone = Literal["good", "unsure", "bad"]
 

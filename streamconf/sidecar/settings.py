@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from streamconf.errors import SetupError
-from streamconf.files import PathLike
+from streamconf.files import PathLike as File
 from streamconf.measures.measure import MEASURES, Measure, MeasureName
 
 
@@ -34,35 +34,29 @@ class Settings:
     decisions: str | None = _is(None, str, "ENDPOINT", "Publish decisions here.")
     requests: str | None = _is(None, str, "ENDPOINT", "Answer REQ and DEALER peers here.")
     http: str | None = _is(None, str, "ADDRESS", "Also answer over HTTP, at HOST:PORT.")
-    http_token_file: PathLike | None = _is(None, Path, "FILE", "Holds the token that HTTP clients must send.")
+    http_token_file: File | None = _is(None, Path, "FILE", "Holds the token that HTTP clients must send.")
     http_token: str | None = _is(None, str, None, "That token itself.", secret=True)
 
     group: str | None = _is(None, str, "NAME", "Open ipc files to this group, and not only to our own user.")
-    keys: PathLike | None = _is(
-        None, Path, "FOLDER", "Encrypt every TCP endpoint, and admit only the keys listed here."
-    )
+    keys: File | None = _is(None, Path, "FOLDER", "Encrypt every TCP endpoint, and admit only the keys listed here.")
     insecure: bool = _is(False, bool, None, "Allow plain TCP off loopback, for anyone to read and write.")
 
     words: bool = _is(False, bool, None, "Give each word's confidence, and name the weakest.")
-    shadow: PathLike | None = _is(
-        None, Path, "MODEL", "A candidate that decides beside the live model, and is not obeyed."
-    )
+    shadow: File | None = _is(None, Path, "MODEL", "A candidate that decides beside the live model, and is not obeyed.")
     idle: float = _is(900.0, float, "SECONDS", "A call without an event for this long is over.")
 
-    state: PathLike | None = _is(
-        None, Path, "FOLDER", "Keep caller history here; else it lasts as long as the process."
-    )
+    state: File | None = _is(None, Path, "FOLDER", "Keep caller history here; else it lasts as long as the process.")
     store: str | None = _is(None, str, "URL", "Keep caller history in Valkey or Redis, for a fleet.")
-    key_file: PathLike | None = _is(None, Path, "FILE", "The key that hashes caller ids, which a fleet shares.")
+    key_file: File | None = _is(None, Path, "FILE", "The key that hashes caller ids, which a fleet shares.")
     store_deadline: float = _is(0.1, float, "SECONDS", "The longest that a call waits for its caller's history.")
     retention_days: float = _is(90, float, "DAYS", "Forget a caller who has not been heard for this long.")
     ignore_callers: Sequence[str] = _is((), list, "ID", "A caller id that stands for many people, and gets no history.")
-    journal: PathLike | None = _is(None, Path, "FOLDER", "Record events and decisions here, transcripts included.")
+    journal: File | None = _is(None, Path, "FOLDER", "Record events and decisions here, transcripts included.")
     journal_max_mb: float = _is(1024, float, "MB", "Past this size, the journal's oldest files are deleted.")
 
     metrics: str | None = _is(None, str, "ADDRESS", "Serve /metrics, /healthz, /readyz and /status at HOST:PORT.")
     public_metrics: bool = _is(False, bool, None, "Allow that address to be off loopback.")
-    status_socket: PathLike | None = _is(None, Path, "PATH", "Answer `status` at this path, and not at the usual one.")
+    status_socket: File | None = _is(None, Path, "PATH", "Answer `status` at this path, and not at the usual one.")
 
     def __post_init__(self) -> None:
         for name in ("idle", "store_deadline", "retention_days", "journal_max_mb"):
@@ -85,9 +79,7 @@ class Settings:
 class ServiceSettings(Settings):
     """What `serve` adds: the model to start with, and its log."""
 
-    model: PathLike | None = _is(
-        None, Path, "MODEL", "A trained model. It is read again when it changes, and on SIGHUP."
-    )
+    model: File | None = _is(None, Path, "MODEL", "A trained model. It is read again when it changes, and on SIGHUP.")
     threshold: float | None = _is(None, float, "X", "Instead of a model: accept at this confidence.")
     score: MeasureName | None = _is(None, MEASURES, None, "With a threshold: its measure, if not the recognizer's.")
     max_reprompts: int | None = _is(None, int, "N", "With a threshold: reprompts in a row before a reject, if not 2.")

@@ -29,7 +29,7 @@ def split_continuous(parts: Sequence[Part], name: str, values: Floats, rows: Row
     known = values[rows.scored & np.isfinite(values)]
     if not len(known):
         return
-    step, candidates = _grid(np.sort(known))
+    step, candidates = _grid(np.sort(known))  # quantiles of sorted values are quick to find
     cells = np.searchsorted(candidates, values, side="right")
     boundaries: list[list[float]] = [[] for _ in parts]
     untried = [(index, part.rows[~np.isnan(values[part.rows])]) for index, part in enumerate(parts)]

@@ -64,13 +64,11 @@ def _common(part: Part, column: Categories, rows: Rows, least: int) -> _Values:
     codes = column.codes[part.rows]
     sizes = np.bincount(codes[codes >= 0])
     public = ~rows.secret[part.rows]
-    common = [
-        code
-        for code in np.flatnonzero(sizes >= least).tolist()
-        if may_keep(
-            column.names[code], len(np.bincount(rows.callers[part.rows[public & (codes == code)]]).nonzero()[0])
-        )
-    ]
+
+    def callers(code: int) -> int:
+        return int(np.count_nonzero(np.bincount(rows.callers[part.rows[public & (codes == code)]])))
+
+    common = [code for code in np.flatnonzero(sizes >= least).tolist() if may_keep(column.names[code], callers(code))]
     slot = np.full(len(column.names) + 1, len(common))
     slot[common] = np.arange(len(common))
     return [*(column.names[code] for code in common), None], slot[codes]

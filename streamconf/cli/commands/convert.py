@@ -6,7 +6,7 @@ import click
 
 from streamconf.cli.logs import FILE, OUTPUT, refuse_overwriting
 from streamconf.formats import PAYLOAD_FORMATS
-from streamconf.text import counted
+from streamconf.plural import counted
 
 _LATTICES = ("slf", "kaldi")
 _FORMATS_OF = {

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamconf.cli.logs import FILE, OUTPUT, ignore_caller_option, logs_argument, reading, refuse_overwriting
-from streamconf.text import counted
+from streamconf.plural import counted
 
 if TYPE_CHECKING:
     from streamconf.events import Decision, Event

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from streamconf.cli.logs import OUTPUT, logs_argument, reading
-from streamconf.text import counted
+from streamconf.plural import counted
 
 
 @click.command()

@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from streamconf.text import counted
+from streamconf.plural import counted
 
 if TYPE_CHECKING:
     from streamconf.sidecar.monitoring.status import Status
