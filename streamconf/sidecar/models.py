@@ -24,8 +24,8 @@ _log = logging.getLogger("streamconf")
 class ModelFile:
     """A file, and the latest good `model` that it held. `trouble` says why the file now holds none."""
 
-    def __init__(self, path: PathLike) -> None:
-        self.path = Path(path)
+    def __init__(self, path: PathLike, *, words: bool = False) -> None:
+        self.path, self._words = Path(path), words
         self.trouble: str | None = None
         self._read = self._seen = self._version()
         self.model = self._load()
@@ -45,7 +45,7 @@ class ModelFile:
     def _load(self) -> Model:
         model = Model.load(self.path)
         model.check_live()
-        model.warm_up()
+        model.warm_up(words=self._words)
         return model
 
     def _version(self) -> tuple[int, ...] | None:

@@ -130,7 +130,7 @@ class Sidecar:
         if isinstance(self._model, Model):
             model, file = self._model, None
         else:
-            file = await asyncio.to_thread(ModelFile, self._model)
+            file = await asyncio.to_thread(ModelFile, self._model, words=settings.words)
             model = file.model
         shadow = None if settings.shadow is None else await asyncio.to_thread(ModelFile, settings.shadow)
 

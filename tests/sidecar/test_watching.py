@@ -6,6 +6,7 @@ import logging
 import os
 import urllib.error
 import urllib.request
+from threading import current_thread
 
 import pytest
 from click.testing import CliRunner
@@ -47,6 +48,16 @@ async def test_a_changed_file_is_served_and_the_call_goes_on(path, monkeypatch):
         decision = await sidecar.decide(result("c"))
         assert (decision.action, decision.turn, decision.attempt) == ("reprompt", 1, 2)
         assert (sidecar.status().decided, sidecar.status().drift.results) == (2, 1)
+
+
+async def test_a_new_model_loads_what_its_words_need_off_the_loop(path, monkeypatch):
+    warmed = []
+    async with Sidecar(path, words=True) as sidecar:
+        monkeypatch.setattr(Model, "warm_up", lambda model, words: warmed.append((words, current_thread())))
+        await sidecar.reload()
+    ((words, thread),) = warmed
+    assert words
+    assert thread is not current_thread()
 
 
 def test_a_file_that_is_still_being_copied_is_left_alone(path):
