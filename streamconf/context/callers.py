@@ -82,7 +82,7 @@ def blend(means: Means | None, values: Means, span: int = SPAN) -> Means:
 
 def belief(result: Result) -> float | None:
     """How well a result went by its raw scores alone, from 0 to 1. Silence says nothing of the caller's speech."""
-    if result.status is not None and result.status != "ok":
+    if not result.ok:
         return 0.0 if result.status == "no_match" else None
     confidence = recognizer(result)
     return posterior(result) if confidence is None else confidence

@@ -26,7 +26,7 @@ def angle(share: float) -> float:
 
 def heard(result: Result) -> bool:
     """Whether a result should have scores: silence and rejected speech need none."""
-    return (result.status is None or result.status == "ok") and bool(result.nbest or result.meanings)
+    return result.ok and bool(result.nbest or result.meanings)
 
 
 def stride(measure: Measure) -> int:

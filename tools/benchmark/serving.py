@@ -88,7 +88,9 @@ def _served(workload: Workload, kind: str, requests: bool) -> Iterator[_Link]:
 def sidecar(bench: Bench) -> None:
     rows = []
     for workload in bench.workloads:
-        for way, (requests, window) in list(_WAYS.items())[: 3 if workload is bench.workloads[0] else 2]:
+        for way, (requests, window) in _WAYS.items():
+            if window == 1 and workload is not bench.workloads[0]:  # it is slow, and one workload shows it
+                continue
             cpu: dict[str, list[float]] = {kind: [] for kind in ("gate", "lightgbm", *MODELS)}
             memory = {}
             # Fresh processes, in turn, so that none meets a call twice or a quieter minute.
